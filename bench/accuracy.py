@@ -18,15 +18,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from xgboost import XGBClassifier
 
 from bench.timing import data_folder, print_table
-from spamicity.labelled import LabelledHosts
+from spamicity.jobs import silent
 from spamicity.model import Estimate
-from spamicity.progress import silent
-from spamicity.tables import read_labelled
-from trainer import paper, splits, training
 from trainer.boosting import planning
 from trainer.boosting.binning import binned
 from trainer.boosting.planning import FIRM, GENTLE
-from trainer.compare import Method, Trial, estimator_method, on_ranks, standings, trial
+from trainer.data import splits
+from trainer.data.labelled import LabelledHosts
+from trainer.data.reading import read_labelled
+from trainer.fitting import fit
+from trainer.measure.compare import Method, Trial, estimator_method, on_ranks, standings, trial
+from trainer.paper import ensemble as paper
 from trainer.search.interface import KEEP, random_strings
 from trainer.settings import Settings
 
@@ -40,7 +42,7 @@ DEFAULT = "default recipe"
 
 def default_recipe(table: LabelledHosts, groups: np.ndarray, others: np.ndarray) -> tuple:
     """With a threshold for each of RATES."""
-    fitted = training.fit(table, groups, SETTINGS)
+    fitted = fit(table, groups, SETTINGS)
     return fitted.ensemble.spamicity(others), [fitted.calibration.threshold(rate) for rate in RATES]
 
 

@@ -6,7 +6,7 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import LinearSVC
 
 from spamicity.model import Ensemble
-from trainer.c45 import Grower, grow
+from trainer.paper.c45 import Grower, grow
 
 ROUNDS = 10
 """Of bagging and of boosting, as in Weka."""

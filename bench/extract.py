@@ -16,9 +16,9 @@ import numpy as np
 
 from bench import extract_peer
 from bench.timing import data_folder, interleaved, print_table, spread
-from spamicity.crawl.extraction import open_crawl
-from spamicity.crawl.features import NAMES
-from spamicity.crawl.word_list import save_word_list
+from spamicity.archives.extraction import open_crawl
+from spamicity.archives.features import NAMES
+from spamicity.archives.word_list import save_word_list
 
 PEER = "warcio and BeautifulSoup, one core"
 

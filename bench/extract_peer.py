@@ -16,7 +16,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from bs4 import BeautifulSoup, NavigableString
 from warcio.archiveiterator import ArchiveIterator
 
-from spamicity.crawl.markup import INLINE_TAGS, UNSEEN_TAGS
+from spamicity.archives.markup import INLINE_TAGS, UNSEEN_TAGS
 
 TOPS = (100, 200, 500, 1000)
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.timing import data_folder, print_table, timed
-from spamicity.forest import LEAF
-from spamicity.labelled import LabelledHosts
-from spamicity.tables import read_labelled
+from spamicity.model.forest import LEAF
+from trainer.data.labelled import LabelledHosts
+from trainer.data.reading import read_labelled
 from trainer.settings import Settings
 from trainer.training import train
 

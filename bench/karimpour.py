@@ -8,9 +8,9 @@ import numpy as np
 from bench import baselines
 from bench.figures import mean_and_spread, plot_convergence
 from bench.timing import data_folder, print_table
-from spamicity.tables import read_labelled
-from trainer import splits
-from trainer.affinity import f_score
+from trainer.data import splits
+from trainer.data.reading import read_labelled
+from trainer.paper.affinity import f_score
 from trainer.search import SELECTORS
 
 CLASSIFIERS = {

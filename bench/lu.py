@@ -11,10 +11,11 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 from bench import baselines
 from bench.figures import mean_and_spread, plot_convergence
 from bench.timing import data_folder, print_table
-from spamicity.labelled import LabelledHosts
-from spamicity.tables import read_labelled
-from trainer import paper, splits
-from trainer.affinity import Affinity
+from trainer.data import splits
+from trainer.data.labelled import LabelledHosts
+from trainer.data.reading import read_labelled
+from trainer.paper import ensemble as paper
+from trainer.paper.affinity import Affinity
 from trainer.search import SELECTORS
 
 PUBLISHED = {

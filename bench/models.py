@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.timing import data_folder
-from spamicity.labelled import LabelledHosts
 from spamicity.registry import Registry
-from spamicity.tables import read_labelled
+from trainer.data.labelled import LabelledHosts
+from trainer.data.reading import read_labelled
 from trainer.settings import Settings
 from trainer.training import train
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from bench.timing import data_folder, interleaved, print_table, spread
 from spamicity import explain
-from spamicity.drift import DriftWindow
 from spamicity.model import Model
+from spamicity.model.drift import DriftWindow
 from spamicity.overrides import Overrides
-from spamicity.tables import read_labelled
+from trainer.data.reading import read_labelled
 from trainer.settings import Settings
 from trainer.training import train
 

@@ -6,8 +6,8 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
-from spamicity.forest import LEAF, Forest
 from spamicity.model import Model
+from spamicity.model.forest import LEAF, Forest
 
 
 def onnx_model(forest: Forest, width: int) -> bytes:

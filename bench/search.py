@@ -14,11 +14,11 @@ import numpy as np
 
 from bench.timing import data_folder, interleaved, print_table, spread, timed
 from spamicity.model import Ensemble
-from spamicity.tables import read_labelled
 from tests.trainer import weka
-from trainer import splits
-from trainer.affinity import Affinity
-from trainer.c45 import Grower, grow
+from trainer.data import splits
+from trainer.data.reading import read_labelled
+from trainer.paper.affinity import Affinity
+from trainer.paper.c45 import Grower, grow
 from trainer.search import SELECTORS
 from trainer.settings import Settings
 from trainer.training import train
@@ -50,7 +50,7 @@ def trees_of_a_training(generations):
             return super()._grow(subsets)
 
     with (
-        mock.patch("trainer.affinity.Grower", RecordingGrower),
+        mock.patch("trainer.paper.affinity.Grower", RecordingGrower),
         mock.patch("trainer.paper.Grower", RecordingGrower),
     ):
         train(read_labelled([content_file()]), Settings(recipe="paper", generations=generations))

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import psutil
 
-from spamicity.labelled import LabelledHosts
 from spamicity.records.json_record import encode_record
 from spamicity.records.packed import PackedEncoder
 from tests.kafka import clients
 from tests.kafka.brokers import FULL_SPEED, free_ports, running_broker
+from trainer.data.labelled import LabelledHosts
 
 PARTITIONS = 6
 

@@ -5,8 +5,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from spamicity.forest import LEAF, Forest
 from spamicity.model import Manifest, Model
+from spamicity.model.forest import LEAF, Forest
 from spamicity.overrides import read_overrides
 from spamicity.registry import Registry
 from spamicity.scorer import Scorer

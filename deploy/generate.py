@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 from pydantic.fields import FieldInfo
 
 from deploy import dashboards
-from spamicity.drift import Drift
+from spamicity.model.drift import Drift
 from stream.kafka.connection import EnvironmentSettings, KafkaSettings, TopicSettings
 from stream.service.metrics import Metrics
 from stream.service.settings import ServeSettings

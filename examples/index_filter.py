@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 from spamicity.errors import SpamicityError
 from spamicity.hosts import BadHost, canonical_host
 from stream.kafka.connection import BrokerUnreachable, KafkaSettings, TopicSettings
-from stream.kafka.fetching import Offsets
 from stream.kafka.reading import TopicReader, open_topic
-from stream.latest import Latest, entries
+from stream.kafka.wire.fetching import Offsets
+from stream.verdicts.format import entries
+from stream.verdicts.latest import Latest
 
 # A blocked host may never be scored again, so its block has to run out by itself.
 BLOCK_SECONDS = 30 * 24 * 3600

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from spamicity.arrays import Float32s, Int64s
+from spamicity.kernels import Float32s, Int64s
 
 ABSENT = -1
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float32s, Float64s, Int32s, Int64s, kernel
 from spamicity.columns import positions
-from spamicity.forest import LEAF, Forest
+from spamicity.kernels import Bools, Float32s, Float64s, Int32s, Int64s, kernel
 from spamicity.model import Model
+from spamicity.model.forest import LEAF, Forest
 from spamicity.verdicts import Reason
 
 

@@ -14,9 +14,9 @@ from typing import cast, get_args
 
 import numpy as np
 
-from spamicity.arrays import Bools, Bytes, kernel
 from spamicity.errors import SpamicityError
 from spamicity.hosts import canonical_host, without_port
+from spamicity.kernels import Bools, Bytes, kernel
 from spamicity.verdicts import Override
 
 MAX_OVERRIDES_BYTES = 50_000_000

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spamicity import explain
-from spamicity.arrays import Bools, Float32s, Float64s, Int64s
+from spamicity.kernels import Bools, Float32s, Float64s, Int64s
 from spamicity.model import Ensemble, Model
 from spamicity.overrides import Overrides
 from spamicity.records.batches import Batch, Unscored

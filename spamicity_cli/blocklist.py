@@ -11,15 +11,15 @@ from spamicity.errors import SpamicityError
 from spamicity.overrides import read_overrides
 from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, TopicOptions, run_with_kafka
-from stream.blocklist import (
+from stream.kafka.connection import KafkaSettings, TopicSettings
+from stream.verdicts.blocklist import (
     FORMATS,
     FormatName,
     age_in_milliseconds,
     blocked_hosts,
     check_growth,
 )
-from stream.kafka.connection import KafkaSettings, TopicSettings
-from stream.latest import read_latest
+from stream.verdicts.latest import read_latest
 
 
 def blocklist(

@@ -9,7 +9,7 @@ from spamicity_cli.options import TableOptions
 from spamicity_cli.training_options import FittingOptions
 
 if TYPE_CHECKING:
-    from trainer.compare import Standing
+    from trainer.measure.compare import Standing
 
 _HEADER = ("Method", "AUC", "vs first", "Recall at 1%", "vs first", "Caught", "Blocked")
 _KEY = """\
@@ -40,13 +40,13 @@ def compare(
     json
         Print JSON in place of the table.
     """
-    import trainer.compare  # Slow to load, and --help does not need it.
+    import trainer.measure.compare  # Slow to load, and --help does not need it.
 
     settings = fitting.settings()
     hosts = table.read(data)
     with progress_display() as progress:
-        standings = trainer.compare.compare(hosts, settings, repeats, progress)
-    folds = repeats * trainer.splits.FOLDS
+        standings = trainer.measure.compare.compare(hosts, settings, repeats, progress)
+    folds = repeats * trainer.data.splits.FOLDS
     if json:
         methods = [standing.model_dump() for standing in standings]
         print(orjson.dumps({"folds": folds, "methods": methods}).decode())

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress as Bars
 
-from spamicity.progress import Progress
+from spamicity.jobs import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 

@@ -9,21 +9,22 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from spamicity.labelled import LabelledHosts
 from spamicity.records.json_record import encode_record
 from spamicity.registry import Registry
 from spamicity.verdicts import LABELS, Verdict
 from spamicity_cli.console import notice, progress_display
 from spamicity_cli.kafka_options import KafkaOptions
 from spamicity_cli.options import TableOptions
-from stream import rehearsal
+from stream.demo import run_demo_stream
 from stream.kafka.connection import KafkaSettings, check_connection
 from stream.kafka.delivery import Outgoing
 from stream.kafka.event_loop import run_then_abandon
 from stream.service.logs import log_as_json
-from trainer import evaluation, splits
+from trainer.data import splits
+from trainer.data.labelled import LabelledHosts
+from trainer.data.synthetic import synthetic_hosts
+from trainer.measure import evaluation
 from trainer.settings import Settings
-from trainer.synthetic import synthetic_hosts
 from trainer.training import train
 
 _SYNTHETIC_HOSTS = 6000
@@ -61,7 +62,7 @@ def demo(
             (b"broken.example", b'{"host": "broken.example", "feat', []),
             *_records(held_out),
         ]
-        verdicts, dead_letters = rehearsal.rehearse(kafka, registry, messages, next_model=second)
+        verdicts, dead_letters = run_demo_stream(kafka, registry, messages, next_model=second)
     _report(held_out, verdicts, dead_letters)
 
 

@@ -33,8 +33,9 @@ def evaluate(
     if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
         raise SpamicityError(f"the report would overwrite {report}: give --report FILE.html")
 
-    from trainer import assessment, splits  # Slow to load, and --help does not need them.
-    from trainer.evaluation import describe
+    from trainer.data import splits  # Slow to load, and --help does not need them.
+    from trainer.measure import assessment
+    from trainer.measure.evaluation import describe
 
     loaded, hosts = Registry(registry).load(model), table.read(data)
     trial = assessment.try_model(loaded, hosts, splits.groups(hosts))

@@ -11,11 +11,11 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from spamicity.crawl.archive import find_archives
-from spamicity.crawl.extraction import Crawl, open_crawl
-from spamicity.crawl.features import NAMES, HostRow, feature_set
-from spamicity.crawl.output import write_json_lines, writer_for
-from spamicity.crawl.word_list import WordList, read_word_list, save_word_list
+from spamicity.archives.archive import find_archives
+from spamicity.archives.extraction import Crawl, open_crawl
+from spamicity.archives.features import NAMES, HostRow, feature_set
+from spamicity.archives.output import write_json_lines, writer_for
+from spamicity.archives.word_list import WordList, read_word_list, save_word_list
 from spamicity.errors import SpamicityError
 from spamicity.files import replacing
 from spamicity_cli.console import notice, progress_display
@@ -129,8 +129,7 @@ def _to_file(path: Path) -> Iterator[_Deliver]:
 @contextmanager
 def _to_kafka(kafka: KafkaSettings, topic: str | None) -> Iterator[_Deliver]:
     # Imported here, as they are slow to load and most runs write a file.
-    from stream.send import send_records
-    from stream.table_records import json_encoding
+    from stream.send import json_encoding, send_records
 
     name = (TopicSettings() if topic is None else TopicSettings(input_topic=topic)).input_topic
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from trainer.synthetic import synthetic_hosts
+from trainer.data.synthetic import synthetic_hosts
 
 
 def generate(

@@ -7,9 +7,9 @@ from cyclopts import App, Parameter, validators
 
 from spamicity.errors import SpamicityError
 from spamicity.model import Manifest
+from spamicity.model.figures import summary_rows
 from spamicity.registry import Registry
 from spamicity.registry.pointer import Pointer
-from spamicity.summaries import summary_rows
 from spamicity_cli.options import RegistryOption
 
 _CHANGES_SHOWN = 10

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from spamicity.labelled import LabelledHosts
 from spamicity_cli.console import notice
+from trainer.data.labelled import LabelledHosts
 
 RegistryOption = Annotated[
     str, Parameter(env_var="SPAMICITY_REGISTRY", help="The models' folder or s3:// prefix.")
@@ -28,7 +28,7 @@ class TableOptions:
     """A column that must not be a feature. Repeat the option for several."""
 
     def read(self, paths: Sequence[Path]) -> LabelledHosts:
-        from spamicity.tables import read_labelled  # So that --help needs no pyarrow.
+        from trainer.data.reading import read_labelled  # So that --help needs no pyarrow.
 
         table = read_labelled(
             paths,

@@ -5,8 +5,8 @@ import sys
 from spamicity.errors import SpamicityError
 from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, TopicOptions, run_with_kafka
-from stream.corrections import correct, retracting
 from stream.kafka.connection import KafkaSettings, TopicSettings
+from stream.verdicts.corrections import correct, retracting
 
 _VERSIONS_TO_SUGGEST = 5
 

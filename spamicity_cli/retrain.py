@@ -91,7 +91,7 @@ def _decide(
 
 
 def _summary(decision: "Decision") -> str:
-    from trainer.evaluation import describe
+    from trainer.measure.evaluation import describe
 
     lines = [
         f"{'pass' if check.passed else 'FAIL'}  {check.name:<20}{check.detail}"

@@ -12,8 +12,7 @@ from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, run_with_kafka
 from spamicity_cli.main import EXIT_FAILED
 from stream.kafka.connection import KafkaSettings, TopicSettings
-from stream.send import send_records
-from stream.table_records import Encoding, json_encoding, packed_encoding, table_records
+from stream.send import Encoding, json_encoding, packed_encoding, send_records, table_records
 
 
 def send(

@@ -46,7 +46,7 @@ def train(
 
 
 def _summary(manifest: Manifest, trees: int, features: int) -> str:
-    from trainer.evaluation import describe
+    from trainer.measure.evaluation import describe
 
     origin = "as given"
     if manifest.max_fpr is not None:

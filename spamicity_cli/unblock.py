@@ -9,8 +9,8 @@ from cyclopts import Parameter
 from spamicity.overrides import read_overrides
 from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, TopicOptions, run_with_kafka
-from stream.corrections import correct, unblocking
 from stream.kafka.connection import KafkaSettings, TopicSettings
+from stream.verdicts.corrections import correct, unblocking
 
 
 def unblock(

@@ -2,7 +2,7 @@
 
 from spamicity.verdicts import Reject
 from stream.kafka.delivery import BATCH_OVERHEAD_BYTES, Outgoing
-from stream.kafka.records import Record
+from stream.kafka.wire.records import Record
 
 REASON = "spamicity.reason"
 DETAIL = "spamicity.detail"

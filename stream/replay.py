@@ -13,11 +13,11 @@ from spamicity.verdicts import Unscorable
 from stream import dead_letters
 from stream.kafka.connection import KafkaSettings, TopicSettings
 from stream.kafka.delivery import Outgoing
-from stream.kafka.fetching import Offsets
 from stream.kafka.reading import TopicReader, open_topic
-from stream.kafka.records import Record
+from stream.kafka.wire.fetching import Offsets
+from stream.kafka.wire.records import Record
 from stream.kafka.writing import Placed, TopicWriter, open_writer
-from stream.latest import Standing, read_latest
+from stream.verdicts.latest import LatestLabel, read_latest
 
 Fate = Literal["replayed", "superseded", "deferred", "repeated", "foreign", "expired", "oversized"]
 Identity = tuple[int, int, int]
@@ -62,7 +62,7 @@ class _Triage:
     """Decides each original's fate from what else is known of its host."""
 
     writer: TopicWriter
-    standings: dict[str, Standing]
+    standings: dict[str, LatestLabel]
     waiting: _Waiting
     seen: set[Identity] = field(default_factory=set)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spamicity.forest import LEAF, Forest
 from spamicity.model import Manifest, Model
+from spamicity.model.forest import LEAF, Forest
 
 
 def tree(shape):

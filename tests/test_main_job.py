@@ -12,9 +12,9 @@ import pytest
 from pyarrow import csv
 
 from spamicity import Registry
-from spamicity.tables import read_labelled
 from tests.kafka import clients
 from tests.stream.service import Service, Topics, wait_for
+from trainer.data.reading import read_labelled
 
 pytestmark = pytest.mark.slow
 

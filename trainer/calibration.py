@@ -5,12 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float64s, Int64s
-from spamicity.labelled import LabelledHosts
-from spamicity.progress import Progress
-from trainer import splits
-from trainer.plan import Fit, as_part
-from trainer.settings import Settings
+from spamicity.kernels import Bools, Float64s, Int64s
 
 _TAIL_HOSTS, _TAIL_GROUPS = 20, 10
 _TAIL_ALLOWANCE = 1.5
@@ -71,23 +66,6 @@ def independent(scores: Float64s, groups: Int64s) -> Float64s:
     top = ranked[: debuts[_TAIL_GROUPS]] if len(debuts) > _TAIL_GROUPS else ranked
     clump = int(np.median(np.unique(top, return_counts=True)[1]))
     return scores[order[::clump]]
-
-
-def out_of_fold_scores(
-    fit: Fit, table: LabelledHosts, groups: Int64s, settings: Settings, progress: Progress
-) -> Float64s:
-    is_spam, scores = table.is_spam, np.empty(len(groups))
-    # The search has fitted itself to its own folds, so these are drawn afresh.
-    folds = splits.folds(
-        is_spam, groups, splits.most_folds(is_spam, groups), settings.rng("calibration")
-    )
-    for done, held_out in enumerate(folds):
-        rows = splits.rest(held_out, len(is_spam))
-        ensemble = fit(
-            table.features[rows], is_spam[rows], as_part(progress, "Calibrating", done, len(folds))
-        )
-        scores[held_out] = ensemble.spamicity(table.features[held_out])
-    return scores
 
 
 def normal_hosts_needed(max_fpr: float) -> int:

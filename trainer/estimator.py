@@ -12,9 +12,8 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from spamicity.arrays import Float64s
 from spamicity.errors import SpamicityError
-from spamicity.labelled import LabelledHosts
+from spamicity.kernels import Float64s
 from spamicity.model import Model
 from spamicity.records.json_record import checked_host
 from spamicity.records.python_values import plain_list
@@ -22,7 +21,9 @@ from spamicity.registry import Registry
 from spamicity.tables.labels import is_spam_word
 from spamicity.tables.roles import Request, choose_columns
 from spamicity.verdicts import Unscorable
-from trainer import checks, splits, training
+from trainer import training
+from trainer.data import checks, splits
+from trainer.data.labelled import LabelledHosts
 from trainer.settings import FitnessName, RecipeName, SelectorName, Settings
 
 _ARRAY_RULES = {"dtype": np.float32, "order": "C", "ensure_all_finite": "allow-nan"}

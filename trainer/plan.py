@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float32s, Int64s
+from spamicity.jobs import Progress
+from spamicity.kernels import Bools, Float32s, Int64s
 from spamicity.model import Ensemble
-from spamicity.progress import Progress
 from trainer.search import Selection
 from trainer.settings import Settings
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from spamicity.arrays import Bools, Float32s, Int64s
-from spamicity.labelled import LabelledHosts
+from spamicity.jobs import Progress
+from spamicity.kernels import Bools, Float32s, Int64s
 from spamicity.model import Ensemble
-from spamicity.progress import Progress
-from trainer import paper, splits
-from trainer.affinity import Affinity
 from trainer.boosting.planning import default_plan
+from trainer.data import splits
+from trainer.data.labelled import LabelledHosts
+from trainer.paper import ensemble as paper
+from trainer.paper.affinity import Affinity
 from trainer.plan import Plan, bounded_sample, every_feature
 from trainer.search import SELECTORS
 from trainer.settings import Settings

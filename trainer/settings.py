@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from spamicity.cores import core_count
 from spamicity.errors import SpamicityError
+from spamicity.jobs import core_count
 
 RecipeName = Literal["default", "paper"]
 SelectorName = Literal["immune", "ica", "ga", "none"]

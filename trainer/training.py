@@ -1,33 +1,20 @@
 """From a labelled table to a model: reserve, search, calibrate, fit, validate."""
 
-from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
-from spamicity import drift, explain
-from spamicity.arrays import Bools, Float64s, Int64s
-from spamicity.columns import name_key, positions, select
-from spamicity.forest import LEAF
-from spamicity.labelled import LabelledHosts
-from spamicity.model import Ensemble, Manifest, Model, TrainingData
-from spamicity.progress import Progress, silent
-from trainer import checks, evaluation, provenance, splits
-from trainer.calibration import Calibration, out_of_fold_scores
-from trainer.plan import Plan
-from trainer.recipes import RECIPES
+from spamicity.jobs import Progress, silent
+from spamicity.kernels import Bools, Float64s, Int64s
+from spamicity.model import Manifest, Model, TrainingData
+from trainer.data import checks, splits
+from trainer.data.labelled import LabelledHosts
+from trainer.fitting import fit, with_references
+from trainer.measure import evaluation
 from trainer.settings import Settings
 
 # Fewer reserved hosts than this give a poor picture of how new hosts will score.
 _FEWEST_TYPICAL_SCORES = 300
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    plan: Plan
-    subsets: tuple[tuple[str, ...], ...]
-    ensemble: Ensemble
-    calibration: Calibration | None
 
 
 def train(table: LabelledHosts, settings: Settings, progress: Progress = silent) -> Model:
@@ -87,44 +74,4 @@ def build(
     typical_scores: Float64s | None = scores
     if len(scores) < _FEWEST_TYPICAL_SCORES:
         typical_scores = calibrated.out_of_fold if calibrated else None
-    return _with_references(Model(manifest, ensemble.forest), table.take(~reserved), typical_scores)
-
-
-def fit(
-    table: LabelledHosts, groups: Int64s, settings: Settings, progress: Progress = silent
-) -> Fitted:
-    """Search, calibrate unless a threshold is given, and grow the trees, on all these hosts."""
-    ordered = _in_name_order(table)
-    plan = RECIPES[settings.recipe](ordered, groups, settings, progress)
-    out_of_fold = None
-    if settings.threshold is None:
-        out_of_fold = out_of_fold_scores(plan.fit, ordered, groups, settings, progress)
-    ensemble = plan.fit(ordered.features, ordered.is_spam, progress)
-    ensemble = _reindexed(ensemble, positions(ordered.names, table.names))
-    calibration = None
-    if out_of_fold is not None:
-        fitted = ensemble.spamicity(table.features)
-        calibration = Calibration(table.is_spam, groups, out_of_fold, fitted)
-    subsets = tuple(tuple(compress(ordered.names, subset)) for subset in plan.selection.subsets)
-    return Fitted(plan, subsets, ensemble, calibration)
-
-
-def _in_name_order(table: LabelledHosts) -> LabelledHosts:
-    """Random draws fall on columns by position, and a file's order must not change the model."""
-    names = tuple(sorted(table.names, key=name_key))
-    return replace(table, names=names, features=select(table.features, table.names, names))
-
-
-def _reindexed(ensemble: Ensemble, columns: Int64s) -> Ensemble:
-    feature = ensemble.forest.feature
-    moved = np.where(feature == LEAF, LEAF, columns[feature]).astype(np.int32)
-    return Ensemble(replace(ensemble.forest, feature=moved), ensemble.leaves)
-
-
-def _with_references(model: Model, training: LabelledHosts, scores: Float64s | None) -> Model:
-    """Add what reasons, drift and later evaluations need to know of the training hosts."""
-    return Model(
-        model.manifest,
-        explain.with_node_means(model.forest, training.features),
-        drift.reference(model, training.features, scores) | provenance.marks(training),
-    )
+    return with_references(Model(manifest, ensemble.forest), table.take(~reserved), typical_scores)

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from spamicity.arrays import Float32s
+from spamicity.kernels import Float32s
 from spamicity.verdicts import RecordId, Reject, Tombstone, Unscorable
 
 Unscored = dict[int, Reject | Tombstone]

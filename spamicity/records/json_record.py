@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 import orjson
 
-from spamicity.arrays import Float32s
 from spamicity.columns import name_key
 from spamicity.hosts import BadHost, canonical_host
+from spamicity.kernels import Float32s
 from spamicity.limits import MAX_FEATURES, MAX_ID_CHARACTERS, MAX_RECORD_BYTES
 from spamicity.verdicts import RecordId, Reject, Unscorable
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from spamicity.arrays import Bools, Bytes, Int64s, kernel
-from spamicity.bytewise import are_equal, byte_at
+from spamicity.kernels import Bools, Bytes, Int64s, kernel
+from spamicity.kernels.bytewise import are_equal, byte_at
 
 Headers = Sequence[tuple[str, bytes | None]]
 Spans = Int64s

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from spamicity.arrays import Float32s
 from spamicity.columns import name_key, select
 from spamicity.errors import SpamicityError
+from spamicity.kernels import Float32s
 
 _BEYOND_FLOAT32 = "1e999"
 _PANDAS_GAPS = ("NAType", "NaTType")

@@ -6,10 +6,10 @@ which nothing matches, so no scan runs past it.
 
 import numpy as np
 
-from spamicity.arrays import Bools, Bytes, Float32s, Int64s, kernel, step
-from spamicity.bytewise import are_equal, byte_at
+from spamicity.kernels import Bools, Bytes, Float32s, Int64s, kernel, step
+from spamicity.kernels.bytewise import are_equal, byte_at
+from spamicity.kernels.numerals import is_digit_at, number_at
 from spamicity.limits import MAX_ID_CHARACTERS
-from spamicity.numerals import is_digit_at, number_at
 
 Template = tuple[Bytes, Int64s, Int64s]
 """A record's text as literals, with a slot between each two where a value stood: the literals

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from spamicity.drift import checked_reference
 from spamicity.errors import BadModel
-from spamicity.forest import Forest
 from spamicity.limits import MAX_MODEL_BYTES
 from spamicity.model import FORMAT_VERSION, Manifest, Model
+from spamicity.model.drift import checked_reference
+from spamicity.model.forest import Forest
 
 MAX_MANIFEST_BYTES = 20_000_000
 VERSION_TIME_FORMAT = "%Y%m%d-%H%M%S"

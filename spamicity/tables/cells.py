@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from spamicity.arrays import Float32s
+from spamicity.kernels import Float32s
 from spamicity.tables.numbers import MISSING, Fault, Numbers
 from spamicity.tables.roles import Columns, Role
 

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from spamicity.arrays import Bools
 from spamicity.columns import name_key
 from spamicity.errors import SpamicityError
+from spamicity.kernels import Bools
 from spamicity.limits import MAX_RECORD_BYTES
 from spamicity.tables.cells import BadRow, Cells, cells_of, rows_in_a_chunk, texts_in, tidy_texts
 from spamicity.tables.numbers import MISSING, DecimalMark, end_to_end, numbers_in

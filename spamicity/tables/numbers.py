@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spamicity.arrays import Float32s, Float64s
+from spamicity.kernels import Float32s, Float64s
 
 DecimalMark = Literal[".", ","] | None
 """None where a file has not shown which it uses."""

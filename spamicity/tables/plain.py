@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamicity.arrays import Bools, Bytes, Float32s, Int64s, kernel, step
-from spamicity.bytewise import byte_at
+from spamicity.kernels import Bools, Bytes, Float32s, Int64s, kernel, step
+from spamicity.kernels.bytewise import byte_at
+from spamicity.kernels.numerals import number_at
 from spamicity.limits import MAX_RECORD_BYTES
-from spamicity.numerals import number_at
 
 NO_MARK = -1
 

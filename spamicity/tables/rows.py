@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from spamicity.arrays import Float32s
 from spamicity.columns import select
+from spamicity.errors import listed
+from spamicity.kernels import Float32s
 from spamicity.limits import MAX_ID_CHARACTERS
 from spamicity.tables.cells import BadRow, Cells
 from spamicity.tables.formats import naming, read_cells
 from spamicity.tables.roles import Request
-from spamicity.tables.wording import listed
 from spamicity.verdicts import RecordId
 
 Kind = Literal["numeric", "text", "empty"]

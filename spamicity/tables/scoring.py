@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from spamicity.columns import name_key
-from spamicity.errors import SpamicityError
+from spamicity.errors import SpamicityError, listed
 from spamicity.model import Model
 from spamicity.scorer import Scorer
 from spamicity.tables.formats import naming, read_chunks
 from spamicity.tables.json_lines import RecordLines
 from spamicity.tables.roles import Request
 from spamicity.tables.rows import Notice, RowReader, Rows
-from spamicity.tables.wording import listed
 from spamicity.verdicts import Reject, Verdict
 
 # These come of scoring the wrong file, when a message for each row would only bury the cause.

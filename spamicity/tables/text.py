@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spamicity.arrays import Int64s
+from spamicity.kernels import Int64s
 from spamicity.limits import MAX_RECORD_BYTES
 from spamicity.tables.cells import CHUNK_BYTES
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamicity.arrays import Bytes, Int64s, kernel
+from spamicity.kernels import Bytes, Int64s, kernel
 
 _SEED = 0x9747B28C
 _MULTIPLIER = 0x5BD1E995

@@ -10,8 +10,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from spamicity.errors import SpamicityError
 from stream.kafka.connection import KafkaSettings, check_connection, deadline, started
-from stream.kafka.fetching import Fetcher, Offsets
-from stream.kafka.records import Corrupt, Record
+from stream.kafka.wire.fetching import Fetcher, Offsets
+from stream.kafka.wire.records import Corrupt, Record
 
 _FETCH_WAIT_MS = 100
 _METADATA_AGE_MS = 10_000

@@ -11,8 +11,8 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from spamicity.arrays import Float64s
-from spamicity.drift import Drift
+from spamicity.kernels import Float64s
+from spamicity.model.drift import Drift
 from spamicity.verdicts import LABELS, Override, RejectReason
 
 TOP_LEVEL_DOMAINS = (

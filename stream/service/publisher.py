@@ -9,10 +9,8 @@ from spamicity.verdicts import Reject, Tombstone, Verdict
 from stream.dead_letters import dead_letter
 from stream.kafka.connection import TopicSettings
 from stream.kafka.delivery import Acknowledgement, Outgoing, send_keyed
-from stream.kafka.records import Records
-
-OBSERVED_AT_HEADER = "observed_at"
-"""A tombstone has no value to hold its time."""
+from stream.kafka.wire.records import Records
+from stream.verdicts.format import tombstone
 
 _encode = msgspec.json.Encoder().encode
 
@@ -44,7 +42,3 @@ class Publisher:
             *await send_keyed(self._producer, self._topics.output_topic, verdicts),
             *await send_keyed(self._producer, self._topics.dead_letter_topic, dead_letters),
         ]
-
-
-def tombstone(host: str, observed_at: int) -> Outgoing:
-    return host.encode(), None, [(OBSERVED_AT_HEADER, str(observed_at).encode())]

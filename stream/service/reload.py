@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from spamicity.drift import DriftWindow
 from spamicity.errors import BadModel, SpamicityError
 from spamicity.model import Model
+from spamicity.model.drift import DriftWindow
 from spamicity.overrides import read_overrides
 from spamicity.registry import Registry
 from spamicity.scorer import Explain, Scorer

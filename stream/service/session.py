@@ -13,13 +13,13 @@ from dataclasses import dataclass
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
-from spamicity.arrays import Int64s
+from spamicity.kernels import Int64s
 from spamicity.scorer import Judgement
 from stream.kafka.connection import deadline
 from stream.kafka.delivery import Acknowledgement
-from stream.kafka.fetching import Fetched, Fetcher, Offsets
-from stream.kafka.record_batches import RecordBatch
-from stream.kafka.records import Corrupt, Records
+from stream.kafka.wire.fetching import Fetched, Fetcher, Offsets
+from stream.kafka.wire.record_batches import RecordBatch
+from stream.kafka.wire.records import Corrupt, Records
 from stream.service.crew import Crew, Job
 from stream.service.judge import Judge
 from stream.service.metrics import Metrics

@@ -8,7 +8,7 @@ from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
 from stream.kafka import topics
 from stream.kafka.partitioning import partitions_of
-from stream.kafka.records import unpack
+from stream.kafka.wire.records import unpack
 from stream.service.judge import Judge
 from stream.service.layouts import Layouts
 from stream.service.memory import settle_memory

@@ -7,7 +7,7 @@ from itertools import repeat
 
 import numpy as np
 
-from spamicity.arrays import Int64s
+from spamicity.kernels import Int64s
 from spamicity.scorer import Judgement
 from spamicity.verdicts import LABELS, Reject
 from stream.service.metrics import TOP_LEVEL_DOMAINS, Metrics

@@ -9,8 +9,8 @@ import pytest
 from spamicity.registry import Registry
 from spamicity.scorer import Scorer
 from tests.models import voting_model
+from trainer.data.synthetic import synthetic_hosts
 from trainer.settings import Settings
-from trainer.synthetic import synthetic_hosts
 from trainer.training import train
 
 TABLE = synthetic_hosts(1500, seed=0)

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from spamicity.drift import DriftWindow
+from spamicity.model.drift import DriftWindow
 from spamicity.registry import Registry
-from spamicity.tables import read_labelled
 from tests import servers
 from tests.cli.test_evaluate import write_table
-from trainer import splits
+from trainer.data import splits
+from trainer.data.reading import read_labelled
+from trainer.data.synthetic import synthetic_hosts
 from trainer.retraining import pushgateway
-from trainer.synthetic import synthetic_hosts
 
 TABLE = synthetic_hosts(2000, seed=0)
 QUICK = ("--recipe", "paper", "--selector", "none", "--jobs", 1)

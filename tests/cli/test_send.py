@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from spamicity.records.json_record import encode_record
 from spamicity.registry import Registry
-from stream.table_records import json_encoding
+from stream.send import json_encoding
 from tests.kafka.clients import Record, create_topic, produce, read_topic, unique
 
 TABLE = """\

@@ -125,7 +125,7 @@ def test_retraction_that_the_service_keeps_undoing_gives_up_with_advice(cli, bro
         topic.add(verdict("a.example", model="bad", at=next(times)))
 
     monkeypatch.setattr(TopicWriter, "write_placed", write_before_the_service)
-    monkeypatch.setattr("stream.corrections._MOST_ROUNDS", 2)
+    monkeypatch.setattr("stream.verdicts.corrections._MOST_ROUNDS", 2)
     status, _, err = cli("retract", "bad", *topic.options)
     assert status == 1
     assert "roll back" in err

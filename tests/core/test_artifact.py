@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spamicity.drift import DriftWindow
 from spamicity.errors import BadModel
 from spamicity.limits import MAX_MODEL_BYTES
+from spamicity.model.drift import DriftWindow
 from spamicity.records.packed import Layout
 from spamicity.registry import Registry, artifact
 from tests.models import model_of, random_forest, voting_model
@@ -63,7 +63,7 @@ def test_a_file_that_is_cut_short_or_has_a_bit_flipped_is_refused(name, place, c
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        (resealed(format_version=2), "needs a newer Spamicity"),
+        (resealed(format_version=3), "needs a newer Spamicity"),
         (resealed(threshold=-0.5), "bad threshold"),
         (resealed(features=["a"]), "does not name"),
         (resealed(arrays_with(left=np.full(12, 99, np.int32))), "out of range"),

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spamicity import drift
-from spamicity.drift import DriftWindow
 from spamicity.errors import BadModel
+from spamicity.model import drift
+from spamicity.model.drift import DriftWindow
 from tests.models import voting_model
 
 QUIET, LOUD = 0.1, 0.25

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamicity.explain import contributions, reasons, with_node_means
-from spamicity.forest import Forest
+from spamicity.model.forest import Forest
 from spamicity.verdicts import Reason
 from tests.models import model_of, random_forest, reference_total, tree, voting_model
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamicity.errors import BadModel
-from spamicity.forest import Forest
 from spamicity.model import Ensemble
-from spamicity.scoring import CompiledForest
+from spamicity.model.forest import Forest
+from spamicity.model.predictor import CompiledForest
 from tests.models import random_forest, reference_total, tree
 
 

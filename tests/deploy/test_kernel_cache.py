@@ -7,7 +7,7 @@ import sys
 from tests.deploy.files import tool
 
 _PROGRAM = """
-from spamicity.arrays import kernel
+from spamicity.kernels import kernel
 
 @kernel
 def successor(number):

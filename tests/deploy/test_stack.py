@@ -17,7 +17,7 @@ from tests.deploy import files, image
 from tests.deploy.stack import Stack, tmpfs
 from tests.kafka import clients
 from tests.stream.service import wait_for
-from trainer.synthetic import SPAM_SHARE
+from trainer.data.synthetic import SPAM_SHARE
 
 _PATIENCE = 300
 _SHOW_COMPILING = {"NUMBA_DUMP_BYTECODE": "1"}

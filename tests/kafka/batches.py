@@ -9,8 +9,8 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from google_crc32c import value as crc32c
 
-from stream.kafka.record_batches import committed_batches
-from stream.kafka.records import unpack
+from stream.kafka.wire.record_batches import committed_batches
+from stream.kafka.wire.records import unpack
 
 APPEND_TIME, TRANSACTIONAL, CONTROL = 0x08, 0x10, 0x20
 HEADER_BYTES = 61

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from aiokafka.errors import TopicAuthorizationFailedError
 
-from stream.kafka.fetching import Fetcher
+from stream.kafka.wire.fetching import Fetcher
 from tests.kafka.batches import batch_of, sealed
 from tests.kafka.clients import Record
 

@@ -6,8 +6,8 @@ from aiokafka.record.memory_records import MemoryRecords
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream.kafka.record_batches import committed_batches
-from stream.kafka.records import Corrupt
+from stream.kafka.wire.record_batches import committed_batches
+from stream.kafka.wire.records import Corrupt
 from tests.kafka.batches import (
     APPEND_TIME,
     CONTROL,

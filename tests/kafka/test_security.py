@@ -13,7 +13,7 @@ from confluent_kafka.admin import AclBinding
 from cryptography.hazmat.primitives import serialization
 
 from spamicity.registry import Registry
-from tests.crawl.warcs import page, write_warc
+from tests.archives.warcs import page, write_warc
 from tests.kafka import clients
 from tests.kafka.fixtures import cluster_or_skip
 from tests.kafka.verdict_topic import verdict

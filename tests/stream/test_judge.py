@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spamicity import PackedEncoder, Registry, drift
+from spamicity import PackedEncoder, Registry
+from spamicity.model import drift
 from spamicity.records.json_record import encode_record
 from stream.service import layouts
 from stream.service.judge import Judge

@@ -3,9 +3,10 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream import blocklist
 from stream.kafka.partitioning import partitions_of
-from stream.latest import Entry, Latest
+from stream.verdicts import blocklist
+from stream.verdicts.format import Entry
+from stream.verdicts.latest import Latest
 
 writes = st.lists(st.tuples(st.sampled_from(["a", "b", "c.example"]), st.integers(0, 3)))
 

@@ -12,8 +12,9 @@ import pytest
 
 from spamicity.errors import SpamicityError
 from spamicity.limits import MAX_FEATURES, MAX_RECORD_BYTES
-from spamicity.tables import read_labelled, read_rows
+from spamicity.tables import read_rows
 from tests.tables.files import CLEAN, FEATURES, HOSTS, IS_SPAM, rows_of
+from trainer.data.reading import read_labelled
 
 HEADER, *ROWS = CLEAN.splitlines()
 BODY = CLEAN.partition("\n")[2]

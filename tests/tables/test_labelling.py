@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from spamicity.errors import SpamicityError
-from spamicity.tables import read_labelled, text
+from spamicity.tables import text
 from tests.tables.files import CLEAN, FEATURES, HOSTS, IS_SPAM
+from trainer.data.reading import read_labelled
 
 UNLABELLED = "hostid,host,words\n4,a.example,62\n5,b.example,1339\n8,c.example,7\n"
 

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamicity.errors import SpamicityError
-from spamicity.tables import read_labelled, read_rows, text
+from spamicity.tables import read_rows, text
 from tests.tables.files import CLEAN, rows_of, write
+from trainer.data.reading import read_labelled
 
 notes = st.text('ab ,;"\n', max_size=8)
 rows = st.lists(st.tuples(st.sampled_from(["good", "word", "ragged", "blank"]), notes), max_size=30)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamicity.forest import LEAF
+from spamicity.model.forest import LEAF
 
 TOLERANCE = 1e-6
 

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 
-from spamicity.labelled import LabelledHosts
+from trainer.data.labelled import LabelledHosts
 
 
 def noisy_table(hosts=400, features=6, spam_share=0.2, shift=1.5, seed=0):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.metrics import roc_auc_score
 
-from spamicity.forest import LEAF
-from spamicity.progress import silent
+from spamicity.jobs import silent
+from spamicity.model.forest import LEAF
 from tests.models import reference_total
 from tests.trainer.tables import noisy_table, table_of
 from trainer.boosting import planning, trees

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamicity.model import Ensemble
-from spamicity.tables import read_labelled
 from tests.trainer.plain_c45 import Branch, PlainC45, shape_of
-from trainer.c45 import Grower, grow
-from trainer.undersampling import balanced_sets
+from trainer.data.reading import read_labelled
+from trainer.paper.c45 import Grower, grow
+from trainer.paper.undersampling import balanced_sets
 
 
 def noisy_table(seed, hosts, features=5, levels=None, gaps=0.0):

@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import rankdata
 
 from spamicity.model import Ensemble
-from spamicity.tables import read_labelled
 from tests.needs import unavailable
 from tests.trainer import weka
-from trainer.c45 import grow
-from trainer.undersampling import balanced_sets
+from trainer.data.reading import read_labelled
+from trainer.paper.c45 import grow
+from trainer.paper.undersampling import balanced_sets
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from spamicity.progress import silent
+from spamicity.jobs import silent
 from tests.trainer.tables import noisy_table
-from trainer.calibration import Calibration, out_of_fold_scores, threshold_for
+from trainer.calibration import Calibration, threshold_for
+from trainer.fitting import out_of_fold_scores
 from trainer.settings import Settings
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from spamicity.errors import SpamicityError
-from spamicity.tables import read_labelled
 from tests.trainer.tables import noisy_table
-from trainer import checks
+from trainer.data import checks
+from trainer.data.reading import read_labelled
 
 RANDOM = np.random.default_rng(0).random(400)
 LEAKS = {

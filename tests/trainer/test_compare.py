@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trainer.compare import Trial, mean_over_folds, recall_at, standings
+from trainer.measure.compare import Trial, mean_over_folds, recall_at, standings
 
 
 def test_recall_counts_only_spam_above_the_last_normal_host_that_may_not_be_blocked():

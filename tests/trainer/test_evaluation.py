@@ -6,7 +6,7 @@ from scipy.stats import binomtest, norm
 from sklearn.metrics import roc_auc_score
 
 from spamicity.errors import SpamicityError
-from trainer.evaluation import describe, figures
+from trainer.measure.evaluation import describe, figures
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(-3, 3), st.integers(0, 9))))

@@ -6,14 +6,14 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from spamicity import drift
-from spamicity.forest import Forest
-from spamicity.labelled import LabelledHosts
-from spamicity.model import TrainingData
+from spamicity.model import TrainingData, drift
+from spamicity.model.forest import Forest
 from spamicity.registry import Registry
 from tests.models import model_of, tree
-from trainer import evaluation, provenance, splits
-from trainer.assessment import try_model
+from trainer.data import provenance, splits
+from trainer.data.labelled import LabelledHosts
+from trainer.measure import evaluation
+from trainer.measure.assessment import try_model
 from trainer.retraining import gate
 from trainer.retraining import run as retraining
 from trainer.settings import Settings

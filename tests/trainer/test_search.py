@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.affinity import Affinity
+from trainer.paper.affinity import Affinity
 from trainer.search import SELECTORS, ga, ica, immune
 
 each_selector = pytest.mark.parametrize("select", SELECTORS.values(), ids=SELECTORS)

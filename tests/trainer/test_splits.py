@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.trainer.tables import noisy_table, table_of
-from trainer import splits
+from trainer.data import splits
 
 
 @pytest.mark.parametrize(

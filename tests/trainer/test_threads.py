@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from trainer.threads import in_threads
+from spamicity.jobs import in_threads
 
 
 def test_results_that_finish_out_of_order_come_in_order():

@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from spamicity.errors import SpamicityError
-from spamicity.forest import LEAF
-from spamicity.tables import read_labelled
+from spamicity.model.forest import LEAF
 from tests.trainer.tables import noisy_table, table_of
-from trainer import splits
+from trainer.data import splits
+from trainer.data.reading import read_labelled
 from trainer.settings import Settings
 from trainer.training import train
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spamicity.arrays import Bytes, Float32s
+from spamicity.kernels import Bytes, Float32s
 
 MISSING = 255
 LAST_BIN = 254

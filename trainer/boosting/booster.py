@@ -9,12 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from spamicity.arrays import Bools, Bytes, Float64s, Int64s
-from spamicity.progress import Progress
+from spamicity.jobs import Progress, in_threads
+from spamicity.kernels import Bools, Bytes, Float64s, Int64s
 from trainer.boosting import trees
 from trainer.boosting.trees import Sample, Shape, Tree
 from trainer.settings import Settings
-from trainer.threads import in_threads
 
 _EVEN = 0.13
 """The logistic curve's height at margin 0. Being low, it is steepest where thresholds fall."""

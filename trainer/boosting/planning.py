@@ -4,20 +4,20 @@ from functools import partial
 
 import numpy as np
 
-from spamicity.arrays import Bools, Bytes, Float32s, Float64s, Int64s
-from spamicity.labelled import LabelledHosts
+from spamicity.jobs import Progress, in_threads, silent
+from spamicity.kernels import Bools, Bytes, Float32s, Float64s, Int64s
 from spamicity.model import Ensemble
-from spamicity.progress import Progress, silent
-from trainer import evaluation, splits
-from trainer.affinity import METRICS
 from trainer.boosting.binning import binned
 from trainer.boosting.booster import Boosting, boost
 from trainer.boosting.trees import Shape, as_forest
+from trainer.data import splits
+from trainer.data.labelled import LabelledHosts
+from trainer.measure import evaluation
+from trainer.paper.affinity import METRICS
 from trainer.plan import Plan, as_part, bounded_sample, every_feature
 from trainer.search import SELECTORS, Selection
 from trainer.search.interface import KEEP
 from trainer.settings import Settings
-from trainer.threads import in_threads
 
 GENTLE = Boosting(sets=56, shape=Shape(leaves=16, cuts=50), rate=0.17, ratio=8)
 """For noisy labels and few spam hosts, as on real crawls."""

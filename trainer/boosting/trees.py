@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamicity.arrays import Bytes, Float32s, Float64s, Int64s, kernel, step
-from spamicity.forest import LEAF, Forest
+from spamicity.kernels import Bytes, Float32s, Float64s, Int64s, kernel, step
+from spamicity.model.forest import LEAF, Forest
 from trainer.boosting.binning import LAST_BIN, MISSING
 
 Tree = NDArray[np.void]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from spamicity.arrays import Bools, Float64s
+from spamicity.kernels import Bools, Float64s
 from spamicity.model import Figures, Generation
 
 _SPAM, _NORMAL, _INK, _FAINT = "#c2410c", "#2563a8", "#1f2933", "#9aa5b1"

@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 
 from spamicity import explain
-from spamicity.arrays import Bools
+from spamicity.kernels import Bools
 from spamicity.model import Figures
 from spamicity.verdicts import Reason
-from trainer.assessment import Evaluation, Trial, headline_rows
+from trainer.measure.assessment import Evaluation, Trial, headline_rows
 from trainer.report import charts
 
 _FALSE_POSITIVE_RATES = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)

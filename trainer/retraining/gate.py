@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spamicity.arrays import Bools
+from spamicity.kernels import Bools
 from spamicity.model import Manifest, Model
+from spamicity.model.figures import with_interval
 from spamicity.registry import new_needs, repeats
-from spamicity.summaries import with_interval
-from trainer.assessment import Trial
-from trainer.evaluation import auc, standard_error
+from trainer.measure.assessment import Trial
+from trainer.measure.evaluation import auc, standard_error
 from trainer.retraining.check import NOISE, Check
 from trainer.retraining.table_checks import enough_hosts, obstacle_to
 

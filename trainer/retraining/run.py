@@ -9,14 +9,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from spamicity.errors import BadModel
-from spamicity.labelled import LabelledHosts
+from spamicity.jobs import Progress, silent
 from spamicity.model import Figures, Manifest, Model
-from spamicity.progress import Progress, silent
 from spamicity.registry import Registry, Superseded
 from spamicity.registry.pointer import Pointer
-from trainer import splits
-from trainer.assessment import Trial, try_model
-from trainer.checks import Untrainable
+from trainer.data import splits
+from trainer.data.checks import Untrainable
+from trainer.data.labelled import LabelledHosts
+from trainer.measure.assessment import Trial, try_model
 from trainer.retraining import gate
 from trainer.retraining.check import Check
 from trainer.retraining.table_checks import check_table

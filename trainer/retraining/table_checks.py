@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamicity import drift
-from spamicity.arrays import Bools
 from spamicity.columns import ABSENT, positions, select
-from spamicity.labelled import LabelledHosts
-from spamicity.model import Estimate, Model
-from trainer import provenance
-from trainer.assessment import Trial
+from spamicity.kernels import Bools
+from spamicity.model import Estimate, Model, drift
+from trainer.data import provenance
+from trainer.data.labelled import LabelledHosts
+from trainer.measure.assessment import Trial
 from trainer.retraining.check import NOISE, Check
 
 MIN_SPAM_HOSTS = 15

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float64s, Int64s
-from spamicity.progress import Progress, silent
+from spamicity.jobs import Progress, silent
+from spamicity.kernels import Bools, Float64s, Int64s
 from trainer.search.interface import KEEP, Fitness, Ledger, Selection, random_strings
 
 POPULATION = 100

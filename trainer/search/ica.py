@@ -6,8 +6,8 @@ holds the index of each country's imperialist. An imperialist is its own ruler.
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float64s, Int64s
-from spamicity.progress import Progress, silent
+from spamicity.jobs import Progress, silent
+from spamicity.kernels import Bools, Float64s, Int64s
 from trainer.search.interface import KEEP, Fitness, Ledger, Selection, random_strings
 
 COUNTRIES = 100

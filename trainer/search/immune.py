@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float64s
-from spamicity.progress import Progress, silent
+from spamicity.jobs import Progress, silent
+from spamicity.kernels import Bools, Float64s
 from trainer.search.interface import KEEP, Fitness, Ledger, Selection, random_strings
 
 NEW_ANTIBODIES = 20

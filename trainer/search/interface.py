@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from spamicity.arrays import Bools, Float64s
+from spamicity.jobs import Progress, silent
+from spamicity.kernels import Bools, Float64s
 from spamicity.model import Generation
-from spamicity.progress import Progress, silent
 
 KEEP = 7
 GENERATIONS = 100

@@ -1,0 +1,94 @@
+"""Compile functions with numba, and cache them on disk until their sources change."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numba
+from numba.core import caching
+from numba.extending import register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+_find_imports = re.compile(rb"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE).findall
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function on first use, cache it on disk, and run it without the GIL.
+
+    Indexes are not checked, unless the variable NUMBA_BOUNDSCHECK is 1.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = _Cache(function)  # type: ignore[attr-defined]
+    return cast(_Function, compiled)
+
+
+def step(function: _Function) -> _Function:
+    """Mark a function as a part of a kernel that makes no array.
+
+    It is inlined and counts no references, which in an inner loop would cost more than the work.
+    """
+    inlined = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
+    return inlined(function)
+
+
+class _ReadOnlyLocator(caching.InTreeCacheLocator):
+    def ensure_cache_path(self) -> None:
+        """Do nothing, so that kernels compiled at installation load without a right to write."""
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):
+    _locator_classes = [*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyLocator]  # noqa: RUF012
+
+
+class _Cache(caching.FunctionCache):
+    """A disk cache that works on a read-only disk, and knows every source of its kernel.
+
+    A kernel holds steps and constants from other files, but numba watches only the kernel's own.
+    """
+
+    _impl_class = _CacheImpl
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        name = self._impl.filename_base + ("-checked" if checks_bounds else "")
+        digest = _digest_of_sources(function.__module__)
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, digest)
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(OSError):  # The disk is read-only or full, and the kernel works all the same.
+            super().save_overload(signature, compiled)  # type: ignore[no-untyped-call]
+
+
+@cache
+def _digest_of_sources(module: str) -> str:
+    """Hash a module's file and the project's files that it imports from, however indirectly."""
+    packages = {"spamicity", module.partition(".")[0]}
+    sources: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        path = getattr(sys.modules.get(name), "__file__", None)
+        if path and name not in sources and name.partition(".")[0] in packages:
+            sources[name] = _read(path)
+            waiting.extend(_imported_names(sources[name]))
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
+
+
+def _imported_names(source: bytes) -> Iterator[str]:
+    """Give `a` and `a.b` for each `from a import b`, since `b` may be a module too."""
+    for module, names in _find_imports(source):
+        yield module.decode()
+        for name in re.findall(rb"\w+", names):
+            yield f"{module.decode()}.{name.decode()}"
+
+
+@cache
+def _read(path: str) -> bytes:
+    return Path(path).read_bytes()

@@ -1,0 +1,57 @@
+"""The manifest of a model: what it was trained on, and how to read its trees."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from spamicity.limits import MAX_FEATURES
+from spamicity.model.figures import Figures, Frozen
+
+FORMAT_VERSION = 2
+
+Leaves = Literal["votes", "margins"]
+
+
+class TrainingData(Frozen):
+    """The labelled table, reserved hosts included."""
+
+    fingerprint: str
+    spam_hosts: int
+    normal_hosts: int
+    reserve: float
+
+
+class Generation(Frozen):
+    """A search's own fitness after one generation. It is no measure of accuracy."""
+
+    best: float
+    mean: float
+
+
+class Manifest(Frozen):
+    format_version: int = FORMAT_VERSION
+    version: str = "unpublished"
+    checksum: str = ""
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    features: tuple[str, ...] = Field(min_length=1, max_length=MAX_FEATURES)
+    """The columns in training, in the order that the trees index them."""
+    features_with_gaps: tuple[str, ...] = ()
+    """Those that had missing values in training."""
+    feature_set: str | None = None
+    """The identity of the features' definitions. If set, records must carry the same."""
+    leaves: Leaves
+    threshold: float = Field(ge=0, le=1)
+
+    recipe: str
+    selector: str
+    seed: int
+    max_fpr: float | None = None
+    """The rate that the threshold was calibrated to; None if the user gave the threshold."""
+    subsets: tuple[tuple[str, ...], ...] = ()
+    search: tuple[Generation, ...] = ()
+    data: TrainingData | None = None
+    validation: Figures | None = None
+    cautions: tuple[str, ...] = ()
+    """What training found that whoever relies on the model should know."""

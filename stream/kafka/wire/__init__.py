@@ -1,0 +1,1 @@
+"""Kafka's wire format. Only this package may use the private names of aiokafka."""

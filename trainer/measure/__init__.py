@@ -1,0 +1,1 @@
+"""Measure models on labelled hosts: accuracy, its intervals, and comparisons."""
