@@ -64,13 +64,13 @@ def cells_of_records(chunk: RecordLines, request: Request) -> Cells:
 
 def _fields(record: Record, data: bytes, request: Request) -> _Row:
     """The features, and for training the label or host id that may stand beside them."""
-    if not request.with_label or b'"features"' not in data:
+    if b'"features"' not in data:
         return record.features
     label = name_key(request.label_column or "")
     return record.features | {
         name: _json_value(raw)
         for name, raw in _top_level(data).items()
-        if role_of(name) in ("label", "host_id") or name_key(name) == label
+        if role_of(name) in ("label", "host_id", "terms") or name_key(name) == label
     }
 
 

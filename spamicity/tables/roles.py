@@ -10,13 +10,14 @@ from spamicity.columns import name_key
 from spamicity.errors import SpamicityError
 from spamicity.limits import MAX_FEATURES
 
-Role = Literal["host", "host_id", "id", "feature_set", "label"]
+Role = Literal["host", "host_id", "id", "feature_set", "label", "terms"]
 
 _ROLES: dict[str, Role] = {
     "host": "host",
     "hostname": "host",
     "hostid": "host_id",
     "id": "id",
+    "terms": "terms",
     "featureset": "feature_set",
     **dict.fromkeys(["class", "label", "isspam", "spam", "target"], "label"),
 }

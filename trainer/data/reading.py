@@ -10,7 +10,7 @@ from spamicity.columns import name_key
 from spamicity.errors import SpamicityError, counted, listed
 from spamicity.tables.roles import Request
 from trainer.data.joining import combined, joined
-from trainer.data.labelled import LabelledHosts
+from trainer.data.labelled import LabelledHosts, UnlabelledHosts
 from trainer.data.table import Table, read_table
 
 
@@ -62,19 +62,33 @@ def _check_exclusions(table: Table, exclude: Sequence[str]) -> None:
 
 
 def _labelled_hosts(table: Table, notices: list[str]) -> LabelledHosts:
-    labelled = [row for row, flag in enumerate(table.facts["label"]) if flag is not None]
-    if unlabelled := len(table) - len(labelled):
-        notices.append(f"left out {counted(unlabelled, 'host')}, undecided or with no label")
-    table = table.take(labelled)
+    flags = table.facts["label"]
+    rest = table.take([row for row, flag in enumerate(flags) if flag is None])
+    if len(rest):
+        notices.append(f"left out {counted(len(rest), 'host')}, undecided or with no label")
+    table = table.take([row for row, flag in enumerate(flags) if flag is not None])
     is_spam = np.array(table.facts["label"], np.bool_)
     if is_spam.all() or not is_spam.any():
         raise SpamicityError(
             f"{table.source} has {is_spam.sum():,} spam and {(~is_spam).sum():,} normal hosts, "
             "and both classes are needed: check the labels, and --positive"
         )
-    hosts = tuple(table.facts["host"]) if "host" in table.facts else None
+    hosts, other_hosts = (
+        tuple(t.facts["host"]) if "host" in t.facts else None for t in (table, rest)
+    )
+    terms, other_terms = (
+        tuple(t.facts["terms"]) if "terms" in t.facts else None for t in (table, rest)
+    )
     if hosts and (repeats := len(hosts) - len(set(hosts))):
         notices.append(f"kept {counted(repeats, 'row')} whose host an earlier row has too")
+    unlabelled = UnlabelledHosts(rest.features, other_hosts, other_terms) if len(rest) else None
     return LabelledHosts(
-        table.names, table.features, is_spam, hosts, table.feature_set, tuple(notices)
+        table.names,
+        table.features,
+        is_spam,
+        hosts,
+        table.feature_set,
+        tuple(notices),
+        terms,
+        unlabelled=unlabelled,
     )

@@ -16,7 +16,7 @@ from spamicity.tables.labels import spam_flags
 from spamicity.tables.roles import Request, Role, check_feature_count
 from spamicity.tables.rows import RowReader, plain_id
 
-Fact = Literal["host", "host id", "label"]
+Fact = Literal["host", "host id", "label", "terms"]
 
 _NAMES_OF_ROW_NUMBERS = [("X",), ("_c0",)]
 """What R and Spark call a first column with no name on reading it. A feature may be too."""
@@ -115,6 +115,8 @@ def _facts(
         facts["host"] = list(map(_canonical, texts["host"], lines))
     if any(ids := list(map(plain_id, texts.get("host_id") or texts.get("id", [])))):
         facts["host id"] = ids
+    if "terms" in texts:
+        facts["terms"] = [(terms or "").encode() for terms in texts.pop("terms")]
     if "label" in texts:
         facts["label"], about_labels = spam_flags(texts["label"], lines, positive)
         notices += about_labels
