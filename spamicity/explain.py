@@ -12,7 +12,7 @@ import numpy as np
 
 from spamicity.columns import positions
 from spamicity.kernels import Bools, Float32s, Float64s, Int32s, Int64s, kernel
-from spamicity.model import Model
+from spamicity.model import Model, Terms
 from spamicity.model.forest import LEAF, Forest
 from spamicity.verdicts import Reason
 
@@ -47,7 +47,7 @@ def with_node_means(forest: Forest, features: Float32s) -> Forest:
     return replace(forest, value=_node_means(trees, visits).astype(np.float32))
 
 
-def contributions(model: Model, values: Float32s) -> Contributions:
+def contributions(model: Model, values: Float32s, terms: Terms | None = None) -> Contributions:
     """`values` is (hosts, used features). A positive contribution points towards spam."""
     if values.shape[1:] != (len(model.used_features),):
         raise ValueError("values must have one column for each of the model's used features")
@@ -59,9 +59,11 @@ def contributions(model: Model, values: Float32s) -> Contributions:
     return Contributions(float(forest.value[forest.roots].sum(dtype=np.float64)), by_feature)
 
 
-def reasons(model: Model, values: Float32s, top: int = 5) -> list[list[Reason]]:
+def reasons(
+    model: Model, values: Float32s, terms: Terms | None = None, *, top: int = 5
+) -> list[list[Reason]]:
     """For each host, the features that moved its score most, either way, strongest first."""
-    by_feature = contributions(model, values).by_feature
+    by_feature = contributions(model, values, terms).by_feature
     columns = _strongest(by_feature, min(top, by_feature.shape[1]))
     # Through text, so that a float32 shows as the 0.1 that was sent and not as 0.10000000149.
     shown = np.take_along_axis(values, columns, axis=1).astype(str).astype(np.float64)

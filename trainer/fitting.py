@@ -40,7 +40,7 @@ def fit(
     ensemble = _reindexed(ensemble, positions(ordered.names, table.names))
     calibration = None
     if out_of_fold is not None:
-        fitted = ensemble.spamicity(table.features)
+        fitted = ensemble.spamicity(table.features, table.terms)
         calibration = Calibration(table.is_spam, groups, out_of_fold, fitted)
     subsets = tuple(tuple(compress(ordered.names, subset)) for subset in plan.selection.subsets)
     return Fitted(plan, subsets, ensemble, calibration)
@@ -77,8 +77,8 @@ def _reindexed(ensemble: Ensemble, columns: Int64s) -> Ensemble:
 
 def with_references(model: Model, training: LabelledHosts, scores: Float64s | None) -> Model:
     """Add what reasons, drift and later evaluations need to know of the training hosts."""
-    return Model(
-        model.manifest,
-        explain.with_node_means(model.forest, training.features),
-        drift.reference(model, training.features, scores) | provenance.marks(training),
+    return replace(
+        model,
+        forest=explain.with_node_means(model.forest, training.features),
+        reference=drift.reference(model, training.features, scores) | provenance.marks(training),
     )

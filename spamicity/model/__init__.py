@@ -3,6 +3,7 @@
 from spamicity.model.ensemble import Ensemble, Model
 from spamicity.model.figures import Estimate, Figures
 from spamicity.model.manifest import FORMAT_VERSION, Generation, Leaves, Manifest, TrainingData
+from spamicity.model.terms import Terms
 
 __all__ = [
     "FORMAT_VERSION",
@@ -13,5 +14,6 @@ __all__ = [
     "Leaves",
     "Manifest",
     "Model",
+    "Terms",
     "TrainingData",
 ]

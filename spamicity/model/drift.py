@@ -11,7 +11,7 @@ import numpy as np
 
 from spamicity.errors import BadModel
 from spamicity.kernels import Float32s, Float64s
-from spamicity.model import Model
+from spamicity.model import Model, Terms
 
 WINDOW_HOSTS = 5_000
 MIN_HOSTS = 500
@@ -58,7 +58,7 @@ def checked_reference(model: Model) -> dict[str, np.ndarray]:
     return model.reference
 
 
-def feature_indexes(model: Model, values: Float32s) -> dict[str, float]:
+def feature_indexes(model: Model, values: Float32s, terms: Terms | None = None) -> dict[str, float]:
     """Of (hosts, used features). Empty for a model without a reference."""
     if not (then := checked_reference(model)):
         return {}
@@ -77,7 +77,7 @@ class DriftWindow:
         self._to_skip = 0
         self._lock = threading.Lock()
 
-    def add(self, values: Float32s, spamicity: Float64s) -> None:
+    def add(self, values: Float32s, spamicity: Float64s, terms: Terms | None = None) -> None:
         """A batch: (hosts, used features) and (hosts,). This only copies a sample."""
         first, hosts = self._to_skip, len(values)
         step = 1 if self._sampled < WINDOW_HOSTS else SAMPLE_ONE_IN

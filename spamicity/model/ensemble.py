@@ -1,15 +1,17 @@
 """A trained model: its trees, and the manifest that says how to read them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from spamicity.errors import BadModel
-from spamicity.kernels import Float32s, Float64s
+from spamicity.kernels import Float32s, Float64s, Int32s
 from spamicity.model.forest import Forest
 from spamicity.model.manifest import Leaves, Manifest
 from spamicity.model.predictor import CompiledForest
+from spamicity.model.terms import Terms, TermWeights
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +20,22 @@ class Ensemble:
 
     forest: Forest
     leaves: Leaves
+    term_weights: TermWeights | None = None
 
     @cached_property
     def compiled(self) -> CompiledForest:
         return CompiledForest(self.forest)
 
-    def spamicity(self, features: Float32s) -> Float64s:
-        """(hosts, features) -> (hosts,) in [-1, 1]. NaN is a missing value."""
+    def narrowed(self) -> Self:
+        """Return the same ensemble, for a matrix that holds only the columns that it uses."""
+        return replace(self, forest=self.forest.narrowed())
+
+    def warm(self) -> None:
+        """Compile the kernels, or load them from the cache, so that no batch waits for that."""
+        self.compiled.warm()
+
+    def spamicity(self, features: Float32s, terms: Terms | None = None) -> Float64s:
+        """Score (hosts, features) from -1 to 1. NaN is a missing value."""
         totals = self.compiled.totals(features)
         return totals / len(self.forest.roots) if self.leaves == "votes" else np.tanh(totals / 2)
 
@@ -35,6 +46,11 @@ class Model:
     forest: Forest
     reference: dict[str, np.ndarray] = field(default_factory=dict)
     """Distributions of scores and features at training time, which `drift` writes and reads."""
+    term_weights: TermWeights | None = None
+
+    @classmethod
+    def of(cls, manifest: Manifest, ensemble: Ensemble) -> Self:
+        return cls(manifest, ensemble.forest, term_weights=ensemble.term_weights)
 
     def __post_init__(self) -> None:
         if self.forest.feature.max() >= len(self.manifest.features):
@@ -44,9 +60,23 @@ class Model:
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        return Ensemble(self.forest, self.manifest.leaves)
+        return Ensemble(self.forest, self.manifest.leaves, self.term_weights)
+
+    @property
+    def uses_terms(self) -> bool:
+        return self.term_weights is not None
+
+    @property
+    def requires_terms(self) -> bool:
+        """Whether every training host had terms, so that the threshold says nothing of others."""
+        return self.term_weights is not None and self.term_weights.required
+
+    @cached_property
+    def used_columns(self) -> Int32s:
+        """The positions of `used_features` among the manifest's features."""
+        return self.forest.used_features
 
     @cached_property
     def used_features(self) -> tuple[str, ...]:
         """The names of the features that some tree tests."""
-        return tuple(self.manifest.features[column] for column in self.forest.used_features)
+        return tuple(self.manifest.features[column] for column in self.used_columns)
