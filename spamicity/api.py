@@ -18,7 +18,7 @@ def load(
     overrides: str | Path | None = None,
     explain: bool = False,
 ) -> Scorer:
-    """A scorer for the registry's current model, or for `version`. It does not follow changes."""
+    """Load a scorer for the registry's current model, or for `version`. It follows no changes."""
     return Scorer(
         Registry(registry).load(version),
         read_overrides(overrides) if overrides else None,

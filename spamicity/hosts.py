@@ -3,9 +3,11 @@
 import ipaddress
 import re
 import reprlib
+from functools import cache
 from urllib.parse import urlsplit
 
-import idna
+import ada_url
+from publicsuffixlist import PublicSuffixList
 
 from spamicity.errors import SpamicityError
 
@@ -25,7 +27,10 @@ class BadHost(SpamicityError):
 
 
 def canonical_host(text: str) -> str:
-    """Lower case and punycode, without scheme, path, trailing dot or default port."""
+    """Give the one key of a host, from its name or a URL. Raises BadHost.
+
+    The key is in lower case and punycode, without scheme, path, trailing dot or default port.
+    """
     if len(text) <= MAX_NAME_LENGTH and _is_plain_name(text):
         return text
     try:
@@ -35,8 +40,29 @@ def canonical_host(text: str) -> str:
 
 
 def without_port(host: str) -> str:
-    """The name or address in a canonical host."""
+    """Give the name or address in a canonical host."""
     return host if host.endswith("]") else host.rsplit(":", 1)[0]
+
+
+def registered_domain(host: str) -> str:
+    """Give example.co.uk for www.example.co.uk:81. An address or a suffix stands for itself."""
+    name = without_port(host)
+    return name if is_address(name) else _suffixes().privatesuffix(name) or name
+
+
+def is_public_suffix(name: str) -> bool:
+    """Tell whether unrelated owners hold the names under this one, as under co.uk or github.io."""
+    return not is_address(name) and _suffixes().privatesuffix(name) is None
+
+
+def is_address(name: str) -> bool:
+    """Tell whether a canonical name without a port is an IP address."""
+    return name.endswith("]") or name.rpartition(".")[2].isdigit()
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
 
 
 def _host_of_url(text: str) -> str:
@@ -56,10 +82,11 @@ def _host_of_url(text: str) -> str:
     return f"{name}:{parts.port}"
 
 
-def _ascii_name(name: str) -> str:
-    # IDNA 2008 rejects real ASCII hosts such as a_b.example.com, so it sees only the other labels.
-    labels = idna.uts46_remap(name, std3_rules=False).removesuffix(".").split(".")
-    name = ".".join(label if label.isascii() else idna.alabel(label).decode() for label in labels)
+def _ascii_name(written: str) -> str:
+    """Decode percent signs and encode other scripts, as a browser does."""
+    is_plain = written.isascii() and "%" not in written
+    name = written.lower() if is_plain else ada_url.URL(f"http://{written}").hostname
+    name = name.removesuffix(".")
     if len(name) > MAX_NAME_LENGTH or not _is_plain_name(name):
         raise ValueError(name)
     return name

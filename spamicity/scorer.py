@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 
 from spamicity import explain
 from spamicity.kernels import Bools, Float32s, Float64s, Int64s
-from spamicity.model import Ensemble, Model
+from spamicity.model import Model, Terms
+from spamicity.model.labels import LabelRule
 from spamicity.overrides import Overrides
 from spamicity.records.batches import Batch, Unscored
 from spamicity.records.decoding import Decoder
+from spamicity.records.json_record import DELETION
 from spamicity.records.messages import Messages
 from spamicity.records.packed import Layout
 from spamicity.records.python_values import record_text
@@ -22,7 +24,6 @@ from spamicity.verdicts import (
     LABELS,
     NORMAL,
     SPAM,
-    SUSPECT,
     Override,
     RecordId,
     Reject,
@@ -32,8 +33,6 @@ from spamicity.verdicts import (
 
 Explain = Literal["none", "spam", "all"]
 
-_MOST_UNEXPECTED_GAPS = 0.25
-_NAMES_IN_A_REJECT = 5
 _RECORDS_IN_A_BATCH = 2048
 
 
@@ -51,6 +50,7 @@ class Judgement:
     """Indexes into LABELS, overrides applied."""
     overridden: dict[int, Override]
     """By position, for the verdicts that an override decided."""
+    terms: Terms | None = None
 
 
 class Scorer:
@@ -63,21 +63,19 @@ class Scorer:
         self.overrides = overrides
         self._explain = explain
         self._decoder = Decoder(model)
-        self._ensemble = Ensemble(model.forest.narrowed(), model.manifest.leaves)
-        with_gaps = set(model.manifest.features_with_gaps)
-        self._complete = np.array([name not in with_gaps for name in model.used_features], bool)
+        self._rule = LabelRule(model)
 
     def score(
         self, records: Iterable[Mapping[str, object] | bytes | str]
     ) -> list[Verdict | Reject]:
-        """One outcome for each record, in order. A record is a mapping, or the same as JSON."""
+        """Give one outcome for each record, in order. A record is a mapping, or JSON."""
         if isinstance(records, Mapping | bytes | str):
             raise TypeError("score takes several records; put a single one in a list")
         outcomes = []
         texts = map(record_text, records)
-        while batch := list(islice(texts, _RECORDS_IN_A_BATCH)):
+        for batch in iter(lambda: list(islice(texts, _RECORDS_IN_A_BATCH)), []):
             outcomes += self.judge_messages(Messages.of_values(batch), {}).outcomes
-        return cast(list[Verdict | Reject], outcomes)
+        return [DELETION if isinstance(outcome, Tombstone) else outcome for outcome in outcomes]
 
     def score_table(
         self,
@@ -86,12 +84,13 @@ class Scorer:
         hosts: Iterable[str],
         ids: Iterable[RecordId] | None = None,
         feature_set: str | None = None,
+        terms: Iterable[str | bytes | None] | None = None,
     ) -> list[Verdict | Reject]:
-        """One outcome for each row of `features`, which is (hosts, names). NaN is missing.
+        """Give one outcome for each row of `features`, which is (hosts, names). NaN is missing.
 
-        A data frame is read by its own column names.
+        A data frame is read by its own column names, its `terms` column included.
         """
-        judgement = self.judge_table(names, features, hosts, ids, feature_set)
+        judgement = self.judge_table(names, features, hosts, ids, feature_set, terms)
         return cast(list[Verdict | Reject], judgement.outcomes)
 
     def judge_table(
@@ -101,8 +100,10 @@ class Scorer:
         hosts: Iterable[str] | None = None,
         ids: Iterable[RecordId] | None = None,
         feature_set: str | None = None,
+        terms: Iterable[str | bytes | None] | None = None,
     ) -> Judgement:
-        return self._judge(self._decoder.table(names, features, hosts, ids, feature_set))
+        """Do what `score_table` does, and give the outcomes as arrays too."""
+        return self._judge(self._decoder.table(names, features, hosts, ids, feature_set, terms))
 
     def judge_messages(
         self,
@@ -110,10 +111,11 @@ class Scorer:
         layouts: Mapping[str, Layout],
         observed_at: Iterable[int] | None = None,
     ) -> Judgement:
+        """Judge Kafka messages: JSON records, packed records and tombstones."""
         return self._judge(self._decoder.messages(messages, layouts), observed_at)
 
     def with_overrides(self, overrides: Overrides | None) -> Self:
-        """A twin that shares the compiled model, so it is cheap enough to make for each batch."""
+        """Give a scorer with other overrides. It shares the compiled model, so this is cheap."""
         twin = copy.copy(self)
         twin.overrides = overrides
         return twin
@@ -121,22 +123,15 @@ class Scorer:
     def warm(self) -> None:
         """Compile the kernels now, so that no batch waits for that."""
         self._decoder.warm()
-        self._ensemble.compiled.warm()
+        self._rule.warm()
         if self._explain != "none":
-            explain.reasons(self.model, np.zeros((1, len(self._complete)), np.float32))
+            explain.reasons(
+                self.model, np.zeros((1, len(self.model.used_features)), np.float32), [b"warm"]
+            )
 
     def _judge(self, batch: Batch, observed_at: Iterable[int] | None = None) -> Judgement:
-        values, unscored = batch.values, batch.unscored
-        spamicity = self._ensemble.spamicity(values)
-        labels = (spamicity > 0).astype(np.int64) + (spamicity > self.model.manifest.threshold)
-
-        missing: Iterable[int] = repeat(0)
-        if not np.isfinite(values).all():
-            gaps = np.isnan(values)
-            missing = gaps.sum(axis=1).tolist()
-            # The threshold was never calibrated for these gaps, so it may not block on them.
-            labels[(gaps & self._complete).any(axis=1) & (labels == SPAM)] = SUSPECT
-            unscored = self._unfit_rows(values, gaps) | unscored
+        spamicity, labels, missing, rejects = self._rule.apply(batch.values, batch.terms)
+        unscored: Unscored = {**rejects, **batch.unscored}
 
         matches = self.overrides.matches(batch.hosts) if self.overrides else {}
         overridden = {row: match for row, match in matches.items() if row not in unscored}
@@ -145,7 +140,7 @@ class Scorer:
 
         version = self.model.manifest.version
         times: Iterable[int | None] = repeat(None) if observed_at is None else observed_at
-        columns = batch.hosts, batch.ids, labels.tolist(), spamicity.tolist(), missing
+        columns = batch.hosts, batch.ids, labels.tolist(), spamicity.tolist(), missing.tolist()
         verdicts = [
             Verdict(
                 host=host,
@@ -164,31 +159,18 @@ class Scorer:
         scored = np.ones(len(verdicts), bool)
         scored[list(unscored)] = False
         if self._explain != "none":
-            rows = np.flatnonzero(scored if self._explain == "all" else scored & (labels == SPAM))
-            explained = explain.reasons(self.model, values[rows])
-            for row, reasons in zip(rows.tolist(), explained, strict=True):
-                verdicts[row].reasons = reasons
+            explained = scored if self._explain == "all" else scored & (labels == SPAM)
+            self._add_reasons(verdicts, batch, np.flatnonzero(explained).tolist())
 
         outcomes = cast(list[Verdict | Reject | Tombstone], verdicts)
         for row, outcome in unscored.items():
             outcomes[row] = outcome
-        return Judgement(outcomes, scored, batch.hosts, values, spamicity, labels, overridden)
+        return Judgement(
+            outcomes, scored, batch.hosts, batch.values, spamicity, labels, overridden, batch.terms
+        )
 
-    def _unfit_rows(self, values: Float32s, gaps: Bools) -> Unscored:
-        """Rows with an infinite value, or with too few values to judge by."""
-        rejects: Unscored = {}
-        unexpected = (gaps & self._complete).sum(axis=1)
-        too_sparse = (unexpected > self._complete.sum() * _MOST_UNEXPECTED_GAPS) | gaps.all(axis=1)
-        for row in np.flatnonzero(too_sparse).tolist():
-            share = f"{gaps[row].sum()} of the model's {len(self._complete)} features are missing"
-            rejects[row] = Reject("missing_features", f"{share}: {self._names(gaps[row])}")
-        infinite = np.isinf(values)
-        for row in np.flatnonzero(infinite.any(axis=1)).tolist():
-            detail = f"{self._names(infinite[row])}: beyond the range of float32"
-            rejects[row] = Reject("bad_feature", detail)
-        return rejects
-
-    def _names(self, chosen: Bools) -> str:
-        columns = np.flatnonzero(chosen).tolist()
-        names = [repr(self.model.used_features[column]) for column in columns[:_NAMES_IN_A_REJECT]]
-        return ", ".join(names) + (", ..." if len(columns) > len(names) else "")
+    def _add_reasons(self, verdicts: list[Verdict], batch: Batch, rows: list[int]) -> None:
+        terms = None if batch.terms is None else [batch.terms[row] for row in rows]
+        explained = explain.reasons(self.model, batch.values[rows], terms)
+        for row, reasons in zip(rows, explained, strict=True):
+            verdicts[row].reasons = reasons

@@ -18,6 +18,7 @@ RejectReason = Literal[
     "bad_id",
     "bad_feature",
     "missing_features",
+    "out_of_range",
     "wrong_feature_set",
     "unknown_layout",
     "bad_packing",

@@ -27,8 +27,10 @@ COMMANDS = {
     "send": "Send a file's rows to Kafka as host records.",
     "replay": "Return dead letters to the input topic.",
     "blocklist": "Write the hosts labelled spam as filter rules for a crawler.",
-    "unblock": "Publish corrected verdicts for the hosts that an overrides file allows.",
-    "retract": "Withdraw the spam verdicts of one model.",
+    "lookup": "Answer over HTTP whether hosts are blocked.",
+    "why": "Explain one host's verdict.",
+    "unblock": "Judge hosts again after a change of the overrides.",
+    "retract": "Judge hosts again after a bad model or a bad feed.",
 }
 
 _EXTRA_OF_MODULE = {

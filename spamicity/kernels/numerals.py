@@ -8,10 +8,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from spamicity.kernels import Bytes, step
-from spamicity.kernels.bytewise import WORD, byte_at, first_bytes, word_at
+from spamicity.kernels.bytewise import EACH_BYTE, WORD, byte_at, first_bytes, word_at
 
 _PLUS, _MINUS, _ZERO, _NINE, _SMALL_E, _LARGE_E = b"+-09eE"
-_EACH_BYTE = 0x0101010101010101
 _MOST_EXPONENT = 64
 _POWERS_OF_TEN = np.array([float(f"1e{n}") for n in range(-_MOST_EXPONENT, _MOST_EXPONENT + 1)])
 _DOUBT = 2.0**-44  # Over twice what the roundings in a number of 103 digits can add up to.
@@ -21,7 +20,7 @@ _GIVE_UP = np.float32(np.inf)
 
 @step
 def number_at(text: Bytes, at: int, decimal_mark: int) -> tuple[np.float32, int]:
-    """The number that starts here and where it ends: NaN if there is none, infinite if in doubt.
+    """Read a number and give its end. It is NaN if there is none, and infinite if in doubt.
 
     Something other than a digit must end the text.
     """
@@ -50,7 +49,7 @@ def is_digit_at(text: Bytes, at: int) -> bool:
 
 @step
 def _power(text: Bytes, at: int) -> tuple[int, int]:
-    """An exponent such as e-09, and where it ends."""
+    """Read an exponent such as e-09, and give its end."""
     sign = byte_at(text, at + 1)
     first = at + 2 if sign in (_PLUS, _MINUS) else at + 1
     size, end = _digits(text, first, 0.0)
@@ -63,8 +62,8 @@ def _digits(text: Bytes, at: int, number: float) -> tuple[float, int]:
     """Append a run of digits, and give its end. A branch for each digit would often be missed."""
     count = WORD
     while count == WORD:
-        digits = word_at(text, at) ^ _ZERO * _EACH_BYTE
-        over_nine = ((digits + (0x7F - 9) * _EACH_BYTE) | digits) >> 7 & _EACH_BYTE
+        digits = word_at(text, at) ^ _ZERO * EACH_BYTE
+        over_nine = ((digits + (0x7F - 9) * EACH_BYTE) | digits) >> 7 & EACH_BYTE
         count = trailing_zeros(over_nine) >> 3  # type: ignore[call-arg]
         number = number * _power_of_ten(count) + _value_of(first_bytes(digits, count))
         at += count

@@ -18,13 +18,15 @@ _Checked = TypeVar("_Checked")
 
 @dataclass(frozen=True)
 class Batch:
-    """Every record has a row, so that outcomes line up with them. Unscorable rows are filler."""
+    """Decoded records. Each has a row, even if it is unscorable, so that outcomes line up."""
 
     hosts: list[str]
     ids: Sequence[RecordId]
     values: Float32s
     """(records, the model's used features)"""
     unscored: Unscored
+    terms: Sequence[bytes] | None = None
+    """Each record's terms, if the model reads them and the records have any."""
 
     @classmethod
     def of_unscored(cls, outcomes: Sequence[Reject | Tombstone], width: int) -> Self:
@@ -38,7 +40,9 @@ class Batch:
         order = np.argsort(np.concatenate([positions for positions, _ in parts])).tolist()
         hosts = [host for _, part in parts for host in part.hosts]
         ids = [id for _, part in parts for id in part.ids]
+        terms = [text for _, part in parts for text in part.terms or [b""] * len(part.hosts)]
         return cls(
+            terms=[terms[row] for row in order] if any(terms) else None,
             hosts=[hosts[row] for row in order],
             ids=[ids[row] for row in order],
             values=np.concatenate([part.values for _, part in parts])[order],
@@ -53,7 +57,7 @@ class Batch:
 def each(
     check: Callable[[_Item], _Checked], items: Sequence[_Item], unscored: Unscored, filler: _Checked
 ) -> list[_Checked]:
-    """Map at full speed. Where `check` raises, note the fault unless there is one, and go on."""
+    """Check each item. Where `check` raises, note the record's first fault and use the filler."""
     checked: list[_Checked] = []
     rest = map(check, items)
     while len(checked) < len(items):

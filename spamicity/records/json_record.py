@@ -2,9 +2,9 @@
 
 import math
 import re
-import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -14,27 +14,45 @@ from spamicity.columns import name_key
 from spamicity.hosts import BadHost, canonical_host
 from spamicity.kernels import Float32s
 from spamicity.limits import MAX_FEATURES, MAX_ID_CHARACTERS, MAX_RECORD_BYTES
+from spamicity.records.envelopes import UNREADABLE, Fields, fields_of, is_object, is_string, unwrap
+from spamicity.records.numbers import feature_value, is_number, shown
+from spamicity.records.texts import TEXT_FIELDS
 from spamicity.verdicts import RecordId, Reject, Unscorable
 
-# Values stay unparsed until they are needed, so that a fault in an ignored field harms nothing.
-_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_decode_value = msgspec.json.Decoder().decode
-_is_decimal = re.compile(r"[+-]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+", re.ASCII).fullmatch
-_find_bare_constant = re.compile(rb":\s*+(NaN|-?Infinity)").search
-_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
-"""The least that rounds to infinity."""
+__all__ = ["UNREADABLE", "feature_value"]
 
-UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
+DELETION = Reject("missing_features", "this change event deletes its host, and has no features")
+
+_FIELDS = {
+    "host": "host",
+    "hostname": "host",
+    "id": "id",
+    "featureset": "feature_set",
+    "features": "features",
+    **{name: name for name in TEXT_FIELDS},
+}
+_LONGEST_SPELLING = 20
+_decode_value = msgspec.json.Decoder().decode
+_drop_separators = re.compile(r"[\s_.#-]").sub
 
 
 @dataclass(frozen=True)
 class Record:
     host: str
-    """As written."""
+    """The host as it was written."""
     id: RecordId
     feature_set: str | None
     features: dict[str, object]
     """JSON values, not yet checked. One that cannot be decoded stands as its bytes."""
+    texts: dict[str, str]
+    """Those of TEXT_FIELDS that hold a string."""
+    is_deleted: bool
+
+
+@lru_cache(maxsize=2048)
+def field_named(name: str) -> str | None:
+    """Tell which of a record's own fields a key or column names, whatever its spelling."""
+    return _FIELDS.get(_drop_separators("", name.casefold()))
 
 
 def encode_record(
@@ -43,31 +61,44 @@ def encode_record(
     row: Float32s | Iterable[float],
     id: RecordId = None,
     feature_set: str | None = None,
+    texts: Mapping[str, str] | None = None,
 ) -> bytes:
-    """The JSON record of one host. NaN is written as null."""
-    values = row if isinstance(row, np.ndarray) else list(row)
-    fields = {"host": host, "id": id, "feature_set": feature_set}
-    record = {name: value for name, value in fields.items() if value is not None}
-    features = dict(zip(names, values, strict=True))
-    return orjson.dumps({**record, "features": features}, option=orjson.OPT_SERIALIZE_NUMPY)
+    """Write the JSON record of one host. NaN is written as null."""
+    given = {"host": host, "id": id, "feature_set": feature_set}
+    record: dict[str, object] = {name: value for name, value in given.items() if value is not None}
+    values = np.ascontiguousarray(row) if isinstance(row, np.ndarray) else list(row)
+    numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    features = _features_template(tuple(names)) % tuple(numbers.split(b",") if numbers else ())
+    record["features"] = orjson.Fragment(features)
+    return orjson.dumps({**record, **texts} if texts else record)
 
 
 def parse_record(data: bytes) -> Record | Reject:
+    """Read a record that has features, or say why this is none."""
     try:
-        return read_record(data)
+        record = read_record(data)
     except Unscorable as error:
         return error.reject
+    return DELETION if record.is_deleted else record
 
 
 def read_record(data: bytes) -> Record:
-    """Raises Unscorable."""
+    """Read a record, bare or in an envelope. Raises Unscorable."""
     if len(data) > MAX_RECORD_BYTES:
         raise Unscorable("too_large", f"{len(data):,} bytes, over the {MAX_RECORD_BYTES:,} allowed")
-    fields = _fields_of(data)
+    members, is_deleted = unwrap(data)
+    keys = _keys_of_fields(members)
     host, id, feature_set = (
-        _plain(fields.pop(key, b"null")) for key in ("host", "id", "feature_set")
+        _plain(members.pop(keys[field])) if field in keys else None
+        for field in ("host", "id", "feature_set")
     )
-    features = _features_in(bytes(fields["features"])) if "features" in fields else _values(fields)
+    texts = {}
+    for field in TEXT_FIELDS:
+        if field in keys and is_string(members[keys[field]]):
+            texts[field] = decode_text(bytes(members[keys[field]]))
+            if not is_number(texts[field]):  # A number may be a feature of the same name.
+                del members[keys[field]]
+    features = _nested(members[keys["features"]]) if "features" in keys else _values(members)
     if len(features) > MAX_FEATURES:
         raise Unscorable("too_large", f"more than the {MAX_FEATURES:,} features allowed")
     return Record(
@@ -75,41 +106,42 @@ def read_record(data: bytes) -> Record:
         id=checked_id(id),
         feature_set=feature_set if isinstance(feature_set, str) else None,
         features=features,
+        texts=texts,
+        is_deleted=is_deleted,
     )
 
 
-def feature_value(raw: object) -> float:
-    """A JSON value as a feature: NaN where it is missing. Raises ValueError."""
-    if isinstance(raw, str):
-        text = raw.strip()
-        raw = float(text) if _is_decimal(text) else (raw if text else None)
-    if raw is None:
-        return math.nan
-    if isinstance(raw, bool) or not isinstance(raw, int | float):
-        raise ValueError(f"{_shown(raw)} is not a usable number")
-    if abs(raw) >= _FLOAT32_OVERFLOW:
-        raise ValueError("beyond the range of float32")
-    return float(raw)
+def read_host(data: bytes) -> str:
+    """Read only the canonical host of a record. Raises Unscorable."""
+    members = unwrap(data).fields
+    key = _keys_of_fields(members).get("host")
+    return checked_host(_plain(members[key]) if key else None)
+
+
+def decode_text(string: bytes) -> str:
+    """Decode a JSON string whose escapes are valid. Bytes that are not UTF-8 become U+FFFD."""
+    return str(_decode_value(string.decode(errors="replace")))
 
 
 def feature_row(record: Record, keys: Sequence[str]) -> list[float]:
-    """The values of the features with these name keys. Raises Unscorable."""
+    """Give the values of the features with these name keys. Raises Unscorable."""
     spellings = dict(zip(map(name_key, record.features), record.features, strict=True))
     if len(spellings) < len(record.features):
         for name in record.features:
-            if (other := spellings[name_key(name)]) != name and name_key(name) in keys:
-                raise Unscorable("bad_feature", f"{_shown([name, other])} name the same feature")
+            other = spellings[name_key(name)]
+            if other != name and name_key(name) in keys:
+                raise Unscorable("bad_feature", f"{shown([name, other])} name the same feature")
     row = []
     for spelling in map(spellings.get, keys):
         try:
             row.append(math.nan if spelling is None else feature_value(record.features[spelling]))
         except ValueError as error:
-            raise Unscorable("bad_feature", f"{_shown(spelling)}: {error}") from None
+            raise Unscorable("bad_feature", f"{shown(spelling)}: {error}") from None
     return row
 
 
 def checked_host(text: object) -> str:
-    """The canonical host. Raises Unscorable."""
+    """Give the canonical form of a record's host. Raises Unscorable."""
     try:
         return canonical_host(text if isinstance(text, str) else _host_text(text))
     except BadHost as error:
@@ -117,16 +149,16 @@ def checked_host(text: object) -> str:
 
 
 def checked_id(id: object) -> RecordId:
-    """Raises Unscorable."""
+    """Give back an id that is fit to echo in a verdict. Raises Unscorable."""
     if isinstance(id, bool) or not isinstance(id, str | int | float | None):
-        raise Unscorable("bad_id", f'"id" is {_shown(id)}, not text or a number')
+        raise Unscorable("bad_id", f'"id" is {shown(id)}, not text or a number')
     if len(str(id)) > MAX_ID_CHARACTERS:
         raise Unscorable("bad_id", f'"id" has more than {MAX_ID_CHARACTERS:,} characters')
     return id
 
 
 def check_feature_set(given: str | None, wanted: str | None) -> None:
-    """Features of the same name but another definition must not be scored. Raises Unscorable."""
+    """Raise Unscorable for features of another definition than the model's."""
     if wanted is not None and given != wanted:
         found = "names none" if given is None else f"has {given[:100]!r}"
         raise Unscorable(
@@ -136,48 +168,40 @@ def check_feature_set(given: str | None, wanted: str | None) -> None:
 
 def _host_text(host: object) -> str:
     if not isinstance(host, str):
-        fault = "is missing" if host is None else f"is {_shown(host)}, not a host name"
+        fault = "is missing" if host is None else f"is {shown(host)}, not a host name"
         raise Unscorable("bad_host", f'"host" {fault}')
     return host
 
 
-def _features_in(data: bytes) -> dict[str, object]:
-    if not data.startswith(b"{"):
+@lru_cache(maxsize=64)
+def _features_template(names: tuple[str, ...]) -> bytes:
+    members = (orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
+    return b"{" + b",".join(members) + b"}"
+
+
+def _keys_of_fields(members: Fields) -> dict[str, str]:
+    """Find the key of each field that is present. The field's own spelling wins over others."""
+    keys = {}
+    for key in reversed(members):
+        field = field_named(key) if len(key) < _LONGEST_SPELLING else None
+        if field and (field != "features" or is_object(members[key])):
+            keys[field] = key
+    return keys | {field: field for field in _FIELDS.values() if field in members}
+
+
+def _nested(features: msgspec.Raw) -> dict[str, object]:
+    if not is_object(features):
         raise Unscorable("bad_feature", '"features" is not an object of names and values')
-    features = _plain(data)
-    return features if isinstance(features, dict) else _values(_fields_of(data))
+    values = _plain(features)
+    return values if isinstance(values, dict) else _values(fields_of(bytes(features)))
 
 
-def _values(fields: dict[str, msgspec.Raw]) -> dict[str, object]:
-    return {name: _plain(raw) for name, raw in fields.items()}
+def _values(members: Fields) -> dict[str, object]:
+    return {name: _plain(raw) for name, raw in members.items()}
 
 
-def _fields_of(data: bytes) -> dict[str, msgspec.Raw]:
-    try:
-        return _decode_object(data)
-    except UNREADABLE as error:
-        raise Unscorable("bad_json", _json_fault(data, error)) from None
-
-
-def _plain(raw: msgspec.Raw | bytes) -> object:
+def _plain(raw: msgspec.Raw) -> object:
     try:
         return _decode_value(raw)
     except UNREADABLE:
         return bytes(raw)
-
-
-def _json_fault(data: bytes, error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "the JSON is nested too deeply"
-    if constant := _find_bare_constant(data):
-        return f"{constant[1].decode()} is not JSON; send null for a missing value"
-    try:
-        data.decode()
-    except UnicodeDecodeError as fault:
-        return f"{data[max(fault.start - 10, 0) : fault.end]!r} is not UTF-8"
-    return str(error)
-
-
-def _shown(value: object) -> str:
-    """Short and on one line, whatever the record held."""
-    return reprlib.repr(value)[:200]

@@ -30,7 +30,7 @@ class Messages:
 
     @classmethod
     def of_values(cls, values: Sequence[bytes]) -> Self:
-        """Records that did not come by Kafka, and so have no keys or headers."""
+        """Wrap records that did not come by Kafka, and so have no keys or headers."""
         sizes = np.fromiter(map(len, values), np.int64, len(values))
         ends = np.cumsum(sizes + 1) - 1
         spans = np.column_stack([ends - sizes, ends])
@@ -56,12 +56,12 @@ class Messages:
         return self.part(self.values[row]) or b""
 
     def header(self, name: str) -> Spans:
-        """The value of each message's last header of this name."""
+        """Find the value of each message's last header of this name."""
         wanted = np.frombuffer(name.encode(), np.uint8)
         return _last_named(self.array, self.header_rows, self.headers, wanted)
 
     def texts(self, spans: Spans) -> list[str | None]:
-        """None for a null. Bytes that are not UTF-8 become lone surrogates."""
+        """Decode parts, with None for a null. Bytes that are not UTF-8 become lone surrogates."""
         if (spans == NULL).all():
             return [None] * len(spans)
         joined, is_odd = _joined_ascii(self.array, spans)
@@ -72,7 +72,7 @@ class Messages:
         return texts
 
     def rows(self, size: int) -> Bytes:
-        """(messages, size): the values that have this size, and zeros for the others."""
+        """Give the first bytes of each value as (messages, size), or zeros if it is too short."""
         return _rows(self.array, self.values, size)
 
 
@@ -90,7 +90,7 @@ def _last_named(data: Bytes, header_rows: Spans, headers: Int64s, name: Bytes) -
 
 @kernel
 def _joined_ascii(data: Bytes, spans: Spans) -> tuple[Bytes, Bools]:
-    """Each part with a NUL after it. One that is null or not plain ASCII is odd, and left out."""
+    """Join the parts, with a NUL after each. Flag and leave out nulls and what is not ASCII."""
     joined, at = np.empty((spans[:, 1] - spans[:, 0]).sum() + len(spans), np.uint8), 0
     is_odd = spans[:, 0] == NULL
     for row in range(len(spans)):
@@ -109,7 +109,7 @@ def _rows(data: Bytes, spans: Spans, size: int) -> Bytes:
     rows = np.zeros((len(spans), size), np.uint8)
     for row in range(len(spans)):
         start = spans[row, 0]
-        if spans[row, 1] - start == size:
+        if spans[row, 1] - start >= size:
             for offset in range(size):
                 rows[row, offset] = byte_at(data, start + offset)
     return rows

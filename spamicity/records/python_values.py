@@ -13,26 +13,28 @@ import orjson
 from spamicity.columns import name_key, select
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Float32s
+from spamicity.records.texts import TERMS
 
 _BEYOND_FLOAT32 = "1e999"
 _PANDAS_GAPS = ("NAType", "NaTType")
 
 
 def record_text(record: object) -> bytes:
-    """A record as JSON, from JSON or from anything with `items`."""
+    """Turn a record into JSON bytes. It may be JSON already, or anything with `items`."""
     if isinstance(record, str):
         return record.encode(errors="surrogatepass")
     if isinstance(record, bytes | bytearray | memoryview):
         return bytes(record)
     with suppress(TypeError):
+        text = orjson.dumps(record, _builtin)
         # orjson writes null for an infinity, which must be rejected and not taken for a gap.
-        if b"null" not in (text := orjson.dumps(record, _builtin)):
+        if b":null" not in text:
             return text
     return json.dumps(_spelled_out(record)).encode()
 
 
 def feature_matrix(names: Iterable[str], features: Any, wanted: Sequence[str]) -> Float32s:
-    """(hosts, wanted), from a data frame with named columns, or from rows that follow `names`."""
+    """Make (hosts, wanted) from a data frame with named columns, or rows that follow `names`."""
     labels = list(getattr(features, "columns", ()))
     is_frame = any(isinstance(label, str) for label in labels)
     wanted_keys = set(map(name_key, wanted))
@@ -49,8 +51,19 @@ def feature_matrix(names: Iterable[str], features: Any, wanted: Sequence[str]) -
     return select(values.reshape(len(values), len(given)), given, wanted)
 
 
+def terms_of(features: Any, terms: Iterable[object] | None) -> list[bytes] | None:
+    """Give each row's terms in UTF-8: those given, or else the `terms` column of a data frame."""
+    if terms is None:
+        names = [name for name in getattr(features, "columns", ()) if name_key(str(name)) == TERMS]
+        if not names:
+            return None
+        terms = features[names[0]]
+    texts = (text.encode(errors="replace") if isinstance(text, str) else text for text in terms)
+    return [text if isinstance(text, bytes) else b"" for text in texts]
+
+
 def plain_list(column: Iterable[object]) -> list[object]:
-    """Of hosts or ids. A gap becomes None."""
+    """Turn a column of hosts or ids into plain Python values, with None for a gap."""
     values = list(column)
     return values if set(map(type, values)) <= {str, int} else list(map(_spelled_out, values))
 
@@ -60,7 +73,8 @@ def _floats(values: Any) -> Float32s:
         with np.errstate(over="ignore"):  # What overflows is rejected with the other infinities.
             if isinstance(values, np.ma.MaskedArray):
                 values = np.ma.filled(values.astype(np.float32), np.nan)
-            if (array := np.asarray(values)).dtype.kind in "mM":
+            array = np.asarray(values)
+            if array.dtype.kind in "mM":
                 raise TypeError(f"got {array.dtype}")
             if array.dtype == object:
                 array = np.where(np.vectorize(_is_gap, [bool])(array), np.nan, array)
@@ -74,7 +88,7 @@ def _is_gap(value: object) -> bool:
 
 
 def _builtin(value: Any) -> object:
-    """What JSON has no form for becomes a list, which is rejected only in a field that is used."""
+    """Convert a value for JSON. One with no JSON form becomes a list, which no used field takes."""
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "items"):

@@ -7,7 +7,7 @@ which nothing matches, so no scan runs past it.
 import numpy as np
 
 from spamicity.kernels import Bools, Bytes, Float32s, Int64s, kernel, step
-from spamicity.kernels.bytewise import are_equal, byte_at
+from spamicity.kernels.bytewise import EACH_BYTE, WORD, are_equal, byte_at, bytes_below, word_at
 from spamicity.kernels.numerals import is_digit_at, number_at
 from spamicity.limits import MAX_ID_CHARACTERS
 
@@ -16,11 +16,17 @@ Template = tuple[Bytes, Int64s, Int64s]
 joined, where each ends, and each slot's role."""
 
 # A slot's role is one of these, or else the column of a feature.
-IGNORED, HOST, ID = -1, -2, -3
+IGNORED, HOST, ID, TERMS = -1, -2, -3, -4
+SPANS = 3  # One each for the host, the id and the terms.
 
 _NO_MATCH = -1
 _QUOTE, _BACKSLASH, _COMMA, _MINUS, _POINT, _ZERO = b'"\\,-.0'
-_NULL = tuple(b"null")
+_SPACE, _NINE, _TILDE, _SMALL_U = b" 9~u"
+_SHORT_ESCAPES = tuple(b'"\\/bfnrt')
+_LONG_ESCAPE = len(r"\u0000")
+_HEX_VALUES = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)])
+_HIGH_SURROGATES, _LOW_SURROGATES, _SURROGATES_END = 0xD800, 0xDC00, 0xE000
+_NULL, _TRUE, _FALSE = tuple(b"null"), tuple(b"true"), tuple(b"false")
 _MISSING = np.float32(np.nan)
 
 
@@ -35,8 +41,8 @@ def scan(
 ) -> None:
     """For each `unread` text that matches the template, fill its rows and clear its flag.
 
-    `bounds` is (texts, 2). `values` is (texts, features). `spans` is (texts, 2, 2): where the
-    host starts and ends, and the id.
+    `bounds` is (texts, 2). `values` is (texts, features). `spans` is (texts, SPANS, 2): where
+    the host starts and ends, then the id, then the terms.
     """
     for text in range(len(unread)):
         if unread[text]:
@@ -48,7 +54,7 @@ def scan(
 
 @kernel
 def joined_spans(data: Bytes, spans: Int64s) -> Bytes:
-    """(spans, 2) -> the items of a JSON array, with null for an empty span."""
+    """Join (spans, 2) into the items of a JSON array, with null for an empty span."""
     size = 0
     for span in range(len(spans)):
         size += spans[span, 1] - spans[span, 0] + len(_NULL) + 1
@@ -65,7 +71,7 @@ def joined_spans(data: Bytes, spans: Int64s) -> Bytes:
 
 @step
 def _match(data: Bytes, at: int, template: Template, values: Float32s, spans: Int64s) -> int:
-    """Like every step here, this gives the place where it ended, or _NO_MATCH."""
+    """Read one text. Like every step here, this gives the place where it ended, or _NO_MATCH."""
     literals, literal_ends, roles = template
     for column in range(len(values)):
         values[column] = _MISSING
@@ -79,7 +85,7 @@ def _match(data: Bytes, at: int, template: Template, values: Float32s, spans: In
         elif role == IGNORED:
             at = _scalar_end(data, at)
         else:
-            at = _name_end(data, at, role)
+            at = _text_end(data, at) if role == TERMS else _name_end(data, at, role)
             spans[HOST - role, 0], spans[HOST - role, 1] = start, at
         at = _literal_end(data, at, literals, literal_ends[slot], literal_ends[slot + 1])
     return at
@@ -93,8 +99,8 @@ def _literal_end(data: Bytes, at: int, literals: Bytes, start: int, end: int) ->
 
 @step
 def _feature(data: Bytes, at: int) -> tuple[int, np.float32]:
-    if _is_null(data, at):
-        return at + len(_NULL), _MISSING
+    if byte_at(data, at) > _NINE:
+        return _constant(data, at)
     is_quoted = byte_at(data, at) == _QUOTE
     end, value = _number(data, at + is_quoted)
     if end == _NO_MATCH or not np.isfinite(value) or (is_quoted and byte_at(data, end) != _QUOTE):
@@ -104,36 +110,90 @@ def _feature(data: Bytes, at: int) -> tuple[int, np.float32]:
 
 @step
 def _name_end(data: Bytes, at: int, role: int) -> int:
-    """A host is a string; an id may also be null or a number."""
+    """Pass over a host, which is a string, or an id, which may also be null or a number."""
     if byte_at(data, at) == _QUOTE:
-        end = _string_end(data, at, 0x7E)
+        end = _ascii_end(data, at)
+    elif role == ID and byte_at(data, at) not in (_TRUE[0], _FALSE[0]):
+        end = _feature(data, at)[0]
     else:
-        end = _feature(data, at)[0] if role == ID else _NO_MATCH
+        end = _NO_MATCH
     return end if end - at <= MAX_ID_CHARACTERS else _NO_MATCH
 
 
 @step
 def _scalar_end(data: Bytes, at: int) -> int:
     if byte_at(data, at) == _QUOTE:
-        return _string_end(data, at, 0xFF)
-    return at + len(_NULL) if _is_null(data, at) else _number(data, at)[0]
+        return _text_end(data, at)
+    return _constant(data, at)[0] if byte_at(data, at) > _NINE else _number(data, at)[0]
 
 
 @step
-def _string_end(data: Bytes, at: int, highest_byte: int) -> int:
-    """Of a string with no escapes."""
+def _ascii_end(data: Bytes, at: int) -> int:
+    """Pass over a string of printable ASCII with no escapes."""
     at += 1
     while byte_at(data, at) != _QUOTE:
         byte = byte_at(data, at)
-        if byte < 0x20 or byte > highest_byte or byte == _BACKSLASH:
+        if byte < _SPACE or byte > _TILDE or byte == _BACKSLASH:
             return _NO_MATCH
         at += 1
     return at + 1
 
 
 @step
+def _text_end(data: Bytes, at: int) -> int:
+    """Pass over any valid string, eight bytes at a time where none of them is special."""
+    if byte_at(data, at) != _QUOTE:
+        return _NO_MATCH
+    at += 1
+    while at != _NO_MATCH:
+        while not _has_special_byte(word_at(data, at)):
+            at += WORD
+        byte = byte_at(data, at)
+        if byte == _QUOTE:
+            return at + 1
+        if byte == _BACKSLASH:
+            at = _escape_end(data, at)
+        else:
+            at = at + 1 if byte >= _SPACE else _NO_MATCH
+    return _NO_MATCH
+
+
+@step
+def _has_special_byte(word: int) -> bool:
+    quotes, backslashes = word ^ _QUOTE * EACH_BYTE, word ^ _BACKSLASH * EACH_BYTE
+    return (bytes_below(word, _SPACE) | bytes_below(quotes, 1) | bytes_below(backslashes, 1)) != 0
+
+
+@step
+def _escape_end(data: Bytes, at: int) -> int:
+    """Pass over one escape, or over two if they are a surrogate pair."""
+    if byte_at(data, at + 1) in _SHORT_ESCAPES:
+        return at + 2
+    unit = _code_unit(data, at)
+    if _HIGH_SURROGATES <= unit < _LOW_SURROGATES:
+        is_paired = _LOW_SURROGATES <= _code_unit(data, at + _LONG_ESCAPE) < _SURROGATES_END
+        return at + 2 * _LONG_ESCAPE if is_paired else _NO_MATCH
+    is_valid = unit != _NO_MATCH and not _LOW_SURROGATES <= unit < _SURROGATES_END
+    return at + _LONG_ESCAPE if is_valid else _NO_MATCH
+
+
+@step
+def _code_unit(data: Bytes, at: int) -> int:
+    """Give the value of an escape with four hex digits, or _NO_MATCH."""
+    if byte_at(data, at) != _BACKSLASH or byte_at(data, at + 1) != _SMALL_U:
+        return _NO_MATCH
+    unit = 0
+    for offset in range(2, _LONG_ESCAPE):
+        digit = _HEX_VALUES[byte_at(data, at + offset)]
+        if digit < 0:
+            return _NO_MATCH
+        unit = 16 * unit + digit
+    return unit
+
+
+@step
 def _number(data: Bytes, at: int) -> tuple[int, np.float32]:
-    """JSON is stricter than `number_at`: a digit comes first, and a leading zero stands alone."""
+    """Read a JSON number, in which a digit comes first and a leading zero stands alone."""
     first = at + (byte_at(data, at) == _MINUS)
     is_padded = byte_at(data, first) == _ZERO and is_digit_at(data, first + 1)
     value, end = number_at(data, at, _POINT)
@@ -141,8 +201,17 @@ def _number(data: Bytes, at: int) -> tuple[int, np.float32]:
 
 
 @step
-def _is_null(data: Bytes, at: int) -> bool:
-    for offset, letter in enumerate(_NULL):  # noqa: SIM110 (numba has no all() of a generator)
+def _constant(data: Bytes, at: int) -> tuple[int, np.float32]:
+    if _is_word(data, at, _NULL):
+        return at + len(_NULL), _MISSING
+    if _is_word(data, at, _TRUE):
+        return at + len(_TRUE), np.float32(1)
+    return at + len(_FALSE) if _is_word(data, at, _FALSE) else _NO_MATCH, np.float32(0)
+
+
+@step
+def _is_word(data: Bytes, at: int, letters: tuple[int, ...]) -> bool:
+    for offset, letter in enumerate(letters):  # noqa: SIM110 (numba has no all() of a generator)
         if byte_at(data, at + offset) != letter:
             return False
     return True

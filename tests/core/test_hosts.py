@@ -20,6 +20,9 @@ from spamicity.hosts import BadHost, canonical_host, without_port
         ("XN--FA-HIA.de", "xn--fa-hia.de"),
         ("A_b.bücher.example", "a_b.xn--bcher-kva.example"),
         ("例え\u3002テスト", "xn--r8jz45g.xn--zckzah"),
+        ("http://www.m%c3%bcller.example/", "www.xn--mller-kva.example"),
+        ("I\N{HEAVY BLACK HEART}.example", "xn--i-7iq.example"),
+        ("%41.example.", "a.example"),
         ("192.0.2.1:81", "192.0.2.1:81"),
         ("http://[2001:DB8:0::1]:80/", "[2001:db8::1]"),
     ],
@@ -33,7 +36,14 @@ def test_every_spelling_of_a_host_gives_its_one_key(written, canonical):
     [
         *("", ".", "a..b", "a b.com", "a\nb.com", "a\0.com", "*.example.com", "<b>.com", "/path"),
         *("a.com:http", "a.com:99999", "me@example.com", "http://a.com\\@b.com", "[::1", "\ud800"),
-        *("x" * 64 + ".com", "a." * 130 + "com", "é" * 100_000),
+        *(
+            "x" * 64 + ".com",
+            "a." * 130 + "com",
+            "é" * 100_000,
+            "a%2Fb.com",
+            "a%0Ab.com",
+            "%2A.com",
+        ),
     ],
     ids=lambda text: ascii(text[:20]),
 )

@@ -45,6 +45,7 @@ tokens = (
     | st.text('019-+.eE" nul', max_size=6).map(str.encode)
     | st.floats().map(lambda number: repr(number).encode())
     | st.binary(max_size=4).map(b'"%b"'.__mod__)
+    | st.sampled_from([b"true", b"false", b"null", b"tru", b"falsey", b'"true"', b'"NaN"'])
 )
 
 
@@ -95,3 +96,42 @@ def test_records_that_differ_only_in_values_skip_the_general_path(monkeypatch, o
     batch = decoder.decode(Messages.of_values([record(*pair) for pair in enumerate(values)]))
     np.testing.assert_array_equal(batch.values[:, 1], np.array(values, np.float32))
     assert (batch.hosts[3], batch.ids[3], batch.values[3, 0]) == ("h3.example", 3, 3)
+
+
+pieces = st.sampled_from(
+    [
+        *(b"word ", b"12345678", b'"', b"\\", b"\\n", b"\\x", b"\\u", b"00e9", b"\x01"),
+        *(b"\xc3\xa9", b"\\ud83d", b"\\uDE00", b"\\u00zz"),
+    ]
+)
+
+
+@settings(max_examples=500)
+@given(st.lists(pieces, max_size=6).map(b"".join), st.sampled_from([b"terms", b"title"]))
+def test_any_string_in_a_text_field_reads_as_on_the_general_path(content, field):
+    form = b'{"host":"h.example","a":1,"%b":"%%b","id":1}' % field
+    decoder = JsonDecoder(["a"], None, reads_terms=True)
+    batch = decoder.decode(Messages.of_values([form % content, form % b"plain"]))
+    try:
+        expected = read_record(form % content).texts.get("terms", "").encode()
+    except Unscorable as error:
+        expected = error.reject
+    assert batch.unscored.get(0, batch.terms[0]) == expected
+
+
+@pytest.mark.parametrize("prefix", [b"", b"\0\0\0\0" + b"7", b'\0\0\0\0"'])
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_escaped_texts_in_envelopes_skip_the_general_path(monkeypatch, prefix, ensure_ascii):
+    def record(words):
+        after = {"HOST": "h.example", "FEATURE_SET": "s", "A": 2, "TERMS": words, "title": words}
+        event = {"before": None, "after": after, "op": "u"}
+        wrapped = {"schema": {"optional": False}, "payload": event}
+        return prefix + json.dumps(wrapped, ensure_ascii=ensure_ascii).encode()
+
+    texts = ["", 'a "b"\n', "\u8d4c\u573a \N{SLOT MACHINE} " * 9]
+    decoder = JsonDecoder(["a"], "s", reads_terms=True)
+    decoder.decode(Messages.of_values([record("first")]))
+    monkeypatch.delattr(json_decoder, "read_record")
+    batch = decoder.decode(Messages.of_values(list(map(record, texts))))
+    assert batch.terms == [text.encode() for text in texts]
+    assert batch.values.tolist() == [[2]] * 3

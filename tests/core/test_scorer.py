@@ -63,6 +63,11 @@ def test_a_tie_with_zero_or_with_the_threshold_takes_the_milder_label(votes, lab
         json.dumps({"host": "h.example", "title": "top level", **SPAM}).encode(),
         with_a(b"123456789012345678901234567890"),
         with_a(b"3.4028235e38"),
+        with_a(b"true"),
+        with_a(b'"TRUE"'),
+        text().upper(),
+        text().replace(b'"host"', b'"Host_Name"'),
+        text(hostname="crawler-7.example"),
     ],
 )
 def test_other_ways_to_write_a_record_give_the_same_verdict(data):
@@ -83,10 +88,9 @@ def test_other_ways_to_write_a_record_give_the_same_verdict(data):
         (with_a(b"NaN"), "bad_json", "NaN"),
         (with_a(b"-Infinity"), "bad_json", "-Infinity"),
         (with_a(b"[" * 200_000 + b"]" * 200_000), "bad_json", "nested too deeply"),
-        (with_a(b'"NaN"'), "bad_feature", "'a': 'NaN'"),
         (with_a(b'"inf"'), "bad_feature", "'a': 'inf'"),
         (with_a(b'"1,5"'), "bad_feature", "'a': '1,5'"),
-        (with_a(b"true"), "bad_feature", "'a': True"),
+        (with_a(b'"yes"'), "bad_feature", "'a': 'yes'"),
         (with_a(b"[1]"), "bad_feature", "'a': [1]"),
         (with_a(b"1e39"), "bad_feature", "'a': beyond the range of float32"),
         (with_a(b'"-1e999"'), "bad_feature", "'a': beyond the range of float32"),
@@ -116,7 +120,9 @@ def test_an_id_is_echoed(id):
     assert outcome_of(text(id=id)).id == id
 
 
-@pytest.mark.parametrize("gap", [with_a(b"null"), with_a(b'""'), text({"b": 1, "c": 1, "d": 1})])
+@pytest.mark.parametrize(
+    "gap", [*map(with_a, [b"null", b'""', b'"NaN"', b'"n/a"']), text({"b": 1, "c": 1, "d": 1})]
+)
 def test_a_gap_never_seen_in_training_caps_the_label_at_suspect(gap):
     verdict = outcome_of(gap, Scorer(voting_model(threshold=0.1)))
     assert (verdict.label, verdict.spamicity, verdict.missing) == ("suspect", 0.5, 1)
@@ -274,7 +280,7 @@ def test_a_masked_value_is_missing():
         ({"host": pd.NaT}, "bad_host"),
         ({"a": math.inf}, "bad_feature"),
         ({"a": np.float32("-inf")}, "bad_feature"),
-        ({"a": np.True_}, "bad_feature"),
+        ({"a": np.True_}, "spam"),
         ({"a": math.nan}, "suspect"),
         ({"a": pd.NA}, "suspect"),
         ({"a": Decimal("1.5"), "b": np.int8(1), "c": 10**30}, "spam"),
