@@ -27,6 +27,11 @@ class TableOptions:
     exclude: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     """A column that must not be a feature. Repeat the option for several."""
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Give every label file and list that the options name."""
+        return (self.labels,) if self.labels else ()
+
     def read(self, paths: Sequence[Path]) -> LabelledHosts:
         from trainer.data.reading import read_labelled  # So that --help needs no pyarrow.
 
