@@ -8,11 +8,20 @@ from spamicity.overrides import Overrides
 from spamicity.records.messages import Messages
 from spamicity.scorer import Judgement, Scorer
 from spamicity.verdicts import LABELS, Reject
+from stream.kafka.wire.records import Records
 from stream.service.layouts import Layouts
+from stream.service.logs import RepeatedWarning
 from stream.service.metrics import Metrics
 from stream.service.reload import Models, OverridesFile
+from stream.timestamps import TimeFault, now_in_ms, observation_times
 
 _MOST_SHADOWED_A_BATCH = 256
+_TIME_WARNINGS: dict[TimeFault, str] = {
+    "missing": "records have no timestamp, and are dated now",
+    "future": "records are dated over an hour ahead, and are dated now instead",
+    "seconds": "timestamps are in seconds; Kafka needs milliseconds, or deletes the records early",
+    "old": "records are dated over 30 days ago, so their verdicts have already expired",
+}
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +35,20 @@ class Judge:
         self._metrics = metrics
         self._layouts = layouts
         self._failed_shadow: Scorer | None = None
+        self._time_warnings = {
+            fault: RepeatedWarning(log, event) for fault, event in _TIME_WARNINGS.items()
+        }
+
+    async def records(self, records: Records) -> Judgement:
+        """Judge the records, and replace their timestamps with the times that verdicts carry."""
+        times, faults = observation_times(records, now_in_ms())
+        for fault, rows in faults.items():
+            if rows.any():
+                self._metrics.bad_timestamps.labels(fault).inc(int(rows.sum()))
+                example = int(records.timestamps[rows][0])
+                self._time_warnings[fault].add(int(rows.sum()), example=example)
+        records.timestamps[:] = times
+        return await self(records.messages, times.tolist())
 
     async def __call__(self, records: Messages, timestamps: list[int]) -> Judgement:
         """This awaits only to look for a layout that it has not met before."""
@@ -48,7 +71,7 @@ class Judge:
         records: Messages,
         judgement: Judgement,
     ) -> None:
-        """The shadow decodes a sample for itself, so nothing that it needs or does can leak out."""
+        """Count the shadow's labels on a sample, which it decodes itself so as to touch nothing."""
         rows = np.flatnonzero(judgement.scored)
         rows = rows[:: 1 + len(rows) // _MOST_SHADOWED_A_BATCH]
         try:

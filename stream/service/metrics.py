@@ -14,6 +14,7 @@ from prometheus_client.utils import floatToGoString
 from spamicity.kernels import Float64s
 from spamicity.model.drift import Drift
 from spamicity.verdicts import LABELS, Override, RejectReason
+from stream.timestamps import TimeFault
 
 TOP_LEVEL_DOMAINS = (
     *("com", "net", "org", "info", "biz", "edu", "gov", "io", "co", "xyz", "top", "online", "site"),
@@ -44,6 +45,21 @@ class Metrics:
             "dead_letters", "Dead letters acknowledged.", reason=get_args(RejectReason)
         )
         self.tombstones = self._counter("tombstones", "Tombstones passed through.")
+        self.bad_timestamps = self._counter(
+            "bad_timestamps",
+            "Records dated never, in the future, in seconds, or too long ago to block.",
+            fault=get_args(TimeFault),
+        )
+        self.restored = self._counter(
+            "restored_verdicts", "Verdicts written again because an older one came after them."
+        )
+        self.order_check_failing = self._gauge(
+            "order_check_failing", "1 while the verdict topic cannot be checked for late verdicts."
+        )
+        self.overrides_rules = self._gauge("overrides_rules", "Rules in the overrides file.")
+        self.overrides_emptied = self._gauge(
+            "overrides_emptied", "1 while an overrides file that had rules has none."
+        )
         self.mostly_rejected = self._gauge(
             "mostly_rejected", "1 while most of the last 1,000 records were rejected."
         )
@@ -59,7 +75,27 @@ class Metrics:
         )
         self.expired = self._counter("expired_records", "Records deleted before they were read.")
         self.offset_resets = self._counter(
-            "offset_resets", "Times that an offset was out of range, and reading began again."
+            "offset_resets",
+            "Times that reading lost its place: an offset was out of range, or the log was "
+            "truncated.",
+        )
+        self.oversized = self._counter(
+            "oversized_records",
+            "Records passed over because their compressed batch expands past the limit.",
+        )
+        self.topics_recreated = self._counter(
+            "topics_recreated",
+            "Times that a topic was found deleted or made again.",
+            role=("input", "verdicts", "dead_letters"),
+        )
+        self.topic_misconfigured = self._gauge(
+            "topic_misconfigured",
+            "1 for each unsafe topic setting that the service may not mend.",
+            "topic",
+            "setting",
+        )
+        self.throttled = self._counter(
+            "throttled_seconds", "Time that brokers told us to wait, because of a quota."
         )
         self.reconnects = self._counter("reconnects", "Sessions with Kafka that ended in a fault.")
         self.healthy = self._gauge("healthy", "1 while `/healthz` passes.")
@@ -94,7 +130,7 @@ class Metrics:
         self.registry.register(self.drift)
 
     def _counter(self, name: str, meaning: str, /, **labels: Sequence[str]) -> Counter:
-        """Every series starts at 0, or Prometheus would miss its first increase."""
+        """Make a counter whose series all start at 0, or Prometheus would miss a first increase."""
         counter = Counter(f"spamicity_{name}", meaning, list(labels), registry=self.registry)
         for values in product(*labels.values()) if labels else ():
             counter.labels(*values)
@@ -110,7 +146,7 @@ class Metrics:
 
 
 class BatchHistogram(Collector):
-    """prometheus-client's own takes one value a call, which would cost more than scoring it."""
+    """A histogram that takes a batch of values. One call for each would cost more than scoring."""
 
     def __init__(self, name: str, meaning: str, bounds: Sequence[float]) -> None:
         self._name, self._meaning = name, meaning
@@ -137,7 +173,7 @@ class BatchHistogram(Collector):
 
 
 class DriftGauges(Collector):
-    """Worked out when scraped, on the scraper's thread."""
+    """Works out the drift when it is scraped, on the scraper's thread."""
 
     def __init__(self) -> None:
         self.source: Callable[[], Drift | None] = lambda: None
@@ -152,7 +188,8 @@ class DriftGauges(Collector):
         missing = GaugeMetricFamily(
             "spamicity_feature_missing_ratio", "Recent hosts that lack it.", labels=["feature"]
         )
-        if drift := self.source():
+        drift = self.source()
+        if drift:
             score.add_metric([], drift.score)
             for name, index in drift.features.items():
                 features.add_metric([name], index)

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from prometheus_client import Gauge
+
 from spamicity.errors import BadModel, SpamicityError
 from spamicity.model import Model
 from spamicity.model.drift import DriftWindow
@@ -21,8 +23,7 @@ from spamicity.scorer import Explain, Scorer
 from stream.service.metrics import Metrics
 
 _SECONDS_BETWEEN_POLLS = 0.5
-_POLLS_BETWEEN_TRIES = 4
-"""Of a refused model, which may only have been half copied."""
+_POLLS_BETWEEN_TRIES = 4  # A refused model is tried again, as it may have been half copied.
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +35,14 @@ class Serving:
 
 
 class Faults:
-    """What cannot be loaded just now. Each fault is logged once, however often it is met."""
+    """Tracks what cannot be loaded. Each fault is logged once, however often it is met."""
 
-    def __init__(self, metrics: Metrics) -> None:
-        self._gauge = metrics.reload_failing
+    def __init__(self, failing: Gauge) -> None:
+        self._gauge = failing
         self._messages: dict[str, str] = {}
 
     def report(self, source: str, message: str) -> bool:
-        """Whether the fault is new."""
+        """Note a fault, and return whether it is new."""
         self._gauge.labels(source).set(1)
         is_new = self._messages.get(source) != message
         if is_new:
@@ -56,11 +57,11 @@ class Faults:
 
 
 class Models:
-    """The current model and the shadow. If the current one is bad, the last good one serves."""
+    """Holds the current model and the shadow. If the current one is bad, the last good serves."""
 
     def __init__(self, registry: Registry, explain: Explain, metrics: Metrics) -> None:
         self._registry, self._explain, self._metrics = registry, explain, metrics
-        self._faults = Faults(metrics)
+        self._faults = Faults(metrics.reload_failing)
         self._polls_to_skip: Counter[str | None] = Counter()
         model, passed_over = registry.load_last_good()
         if passed_over:
@@ -123,14 +124,22 @@ class Models:
 
 
 class OverridesFile:
-    """The last good list in a file. A file that is bad from the start is an error."""
+    """Holds the last good rules of a file. A file that is bad from the start is an error."""
 
-    def __init__(self, path: Path, metrics: Metrics) -> None:
+    def __init__(self, path: Path, failing: Gauge) -> None:
+        """`failing` has one label, the source that cannot be loaded."""
         self._path = path
-        self._faults = Faults(metrics)
+        self._faults = Faults(failing)
         self._loaded = self._seen = self._signature()
         self.rules = read_overrides(path)
+        self._has_had_rules = len(self.rules) > 0
         self._faults.clear("overrides")
+        if not self._has_had_rules:
+            log.warning("the overrides file has no rules", extra={"path": path})
+
+    @property
+    def is_emptied(self) -> bool:
+        return self._has_had_rules and not len(self.rules)
 
     def refresh(self) -> None:
         """Read a change only once it has stood still, since an editor may be halfway through."""
@@ -148,7 +157,10 @@ class OverridesFile:
         if self._signature() == self._seen:
             self.rules, self._loaded = rules, self._seen
             self._faults.clear("overrides")
+            self._has_had_rules |= len(rules) > 0
             log.info("overrides changed", extra={"rules": len(rules)})
+            if self.is_emptied:
+                log.error("the overrides file was emptied", extra={"path": self._path})
 
     def _signature(self) -> tuple[int, ...] | None:
         try:

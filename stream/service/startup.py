@@ -3,6 +3,7 @@
 import logging
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
@@ -13,12 +14,12 @@ from stream.service.judge import Judge
 from stream.service.layouts import Layouts
 from stream.service.memory import settle_memory
 from stream.service.metrics import Metrics
+from stream.service.outcomes import OutcomeCounter
 from stream.service.probes import Health, serving_probes
 from stream.service.reload import Models, OverridesFile, refreshing
 from stream.service.session import Lasting
 from stream.service.settings import Config
 from stream.service.supervisor import Supervisor
-from stream.service.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +35,14 @@ def serve(config: Config, stop: threading.Event) -> None:
 
     registry = Registry(settings.registry)
     metrics = Metrics()
-    overrides = OverridesFile(settings.overrides, metrics) if settings.overrides else None
+    overrides = _overrides_file(settings.overrides, metrics) if settings.overrides else None
     models = Models(registry, "spam" if settings.explain else "none", metrics)
     warm_kernels()
     health = Health(stall_seconds=2 * config.kafka.broker_timeout)
     metrics.healthy.set_function(health.is_healthy)
     metrics.ready.set_function(health.is_ready)
     judge = Judge(models, Layouts(registry), overrides, metrics)
-    lasting = Lasting(judge, Tally(metrics), metrics, health)
+    lasting = Lasting(judge, OutcomeCounter(metrics), metrics, health)
 
     settle_memory()
     with ExitStack() as stack:
@@ -54,7 +55,14 @@ def serve(config: Config, stop: threading.Event) -> None:
     log.info("stopped")
 
 
+def _overrides_file(path: Path, metrics: Metrics) -> OverridesFile:
+    file = OverridesFile(path, metrics.reload_failing)
+    metrics.overrides_rules.set_function(lambda: len(file.rules))
+    metrics.overrides_emptied.set_function(lambda: file.is_emptied)
+    return file
+
+
 def warm_kernels() -> None:
-    """Compile those that no model brings, so that no batch waits for that."""
+    """Compile the kernels that no model brings, so that no batch waits for that."""
     partitions_of([b""], 1)
     unpack("", [])

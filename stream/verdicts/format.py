@@ -13,7 +13,9 @@ from stream.kafka.delivery import Outgoing
 from stream.kafka.wire.records import Record
 
 OBSERVED_AT_HEADER = "observed_at"
-"""A tombstone has no value to hold its time."""
+"""The time of a tombstone, which has no value to hold it."""
+RECORDED_AT_HEADER = "recorded_at"
+"""On a correction, the time of the record that was judged. Its `observed_at` may be later."""
 
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
@@ -28,13 +30,20 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     """None for a tombstone."""
     headers: Headers = ()
 
+    @property
+    def recorded_at(self) -> int:
+        """Give the time of the input record behind this entry. A block expires by this time."""
+        if not self.headers:
+            return self.observed_at
+        return _time_in_header(self.headers, RECORDED_AT_HEADER, self.observed_at)
+
 
 def tombstone(host: str, observed_at: int) -> Outgoing:
     return host.encode(), None, [(OBSERVED_AT_HEADER, str(observed_at).encode())]
 
 
 def entries(records: Iterable[Record], only: Container[str] | None = None) -> Iterator[Entry]:
-    """Those records that are verdicts or tombstones of a host, or of one of `only`."""
+    """Decode the verdicts and tombstones, of all hosts or of `only`, and skip other records."""
     for record in records:
         try:
             host = canonical_host((record.key or b"").decode())
@@ -47,9 +56,13 @@ def entries(records: Iterable[Record], only: Container[str] | None = None) -> It
 
 
 def _observed_at(record: Record, verdict: Verdict | None) -> int:
-    """What other tools write may not say, and then counts from when it was written."""
+    """Date a record. One from another tool may state no time, and counts from its writing."""
     if verdict is not None and verdict.observed_at is not None:
         return verdict.observed_at
+    return _time_in_header(record.headers, OBSERVED_AT_HEADER, record.timestamp)
+
+
+def _time_in_header(headers: Headers, name: str, default: int) -> int:
     with suppress(KeyError, ValueError):
-        return int(dict(record.headers)[OBSERVED_AT_HEADER] or b"")
-    return record.timestamp
+        return int(dict(headers)[name] or b"")
+    return default

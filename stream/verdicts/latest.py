@@ -1,4 +1,4 @@
-"""Each host's latest word on the verdict topic.
+"""Find each host's latest verdict or tombstone on the verdict topic.
 
 The later `observed_at` wins, be it a verdict's or a tombstone's, and on a tie the later write.
 """
@@ -18,33 +18,38 @@ from stream.verdicts.format import Entry, entries
 
 
 class LatestLabel(msgspec.Struct, frozen=True, gc=False):
-    """As little of an entry as will do, for holding millions."""
+    """The parts of an entry that decide a block. It is small enough to hold millions."""
 
     observed_at: int
     partition: int
     label: Label | None
     """None after a tombstone."""
+    recorded_at: int
 
     def blocks(self, observed_since: int) -> bool:
-        return self.label == "spam" and self.observed_at >= observed_since
+        return self.label == "spam" and self.recorded_at >= observed_since
 
 
 class Latest:
+    """Holds the latest label of each host whose entries it is given."""
+
     def __init__(self, partition_count: int) -> None:
         self.standings: dict[str, LatestLabel] = {}
         self._partitions = list(range(partition_count))
 
     def add(self, entry: Entry) -> bool:
-        """Say if it is now its host's latest. Each partition's entries must come in order."""
+        """Return whether the entry is now its host's latest. Add each partition's in order."""
         held = self.standings.get(entry.host)
         if held is not None and self._outranks(held, entry):
             return False
         label = entry.verdict.label if entry.verdict else None
-        self.standings[entry.host] = LatestLabel(entry.observed_at, entry.partition, label)
+        self.standings[entry.host] = LatestLabel(
+            entry.observed_at, entry.partition, label, entry.recorded_at
+        )
         return True
 
     def home(self, host: str) -> int:
-        """The partition that the host's verdicts go to now."""
+        """Give the partition that the host's verdicts go to now."""
         return int(DefaultPartitioner()(host.encode(), self._partitions, self._partitions))
 
     def _outranks(self, held: LatestLabel, entry: Entry) -> bool:
@@ -56,7 +61,7 @@ class Latest:
 
 @dataclass
 class Census:
-    """Another topic must not pass for one without spam. Tombstones look alike in any."""
+    """Counts what is read, so that a wrong topic cannot pass for one without spam."""
 
     verdicts: int = 0
     unreadable: int = 0
@@ -75,7 +80,7 @@ class Census:
 async def read_latest(
     kafka: KafkaSettings, topic: str, only: Container[str] | None = None
 ) -> tuple[dict[str, LatestLabel], int]:
-    """The standing of every host, or only of some, and the count of unreadable records."""
+    """Read the latest label of every host, or of `only`, and count the unreadable records."""
     census = Census()
     async with open_topic(kafka, topic) as reader:
         latest = Latest(len(reader.partitions))

@@ -90,7 +90,7 @@ def test_a_service_with_no_model_says_how_to_make_one(tmp_path, metrics):
 def test_a_broken_overrides_file_keeps_the_last_good_list(tmp_path, metrics, damage):
     path = tmp_path / "overrides.txt"
     path.write_text("a.example allow\n")
-    file = OverridesFile(path, metrics)
+    file = OverridesFile(path, metrics.reload_failing)
     damage(path)
     for _ in range(2):
         file.refresh()
@@ -101,7 +101,7 @@ def test_a_broken_overrides_file_keeps_the_last_good_list(tmp_path, metrics, dam
 def test_an_overrides_file_that_comes_back_unchanged_is_no_longer_failing(tmp_path, metrics):
     (folder := tmp_path / "mount").mkdir()
     (folder / "rules").write_text("a.example allow\n")
-    file = OverridesFile(folder / "rules", metrics)
+    file = OverridesFile(folder / "rules", metrics.reload_failing)
     for old, new, failing in [(folder, tmp_path / "away", 1), (tmp_path / "away", folder, 0)]:
         old.rename(new)
         for _ in range(2):
@@ -112,7 +112,7 @@ def test_an_overrides_file_that_comes_back_unchanged_is_no_longer_failing(tmp_pa
 def test_an_overrides_file_caught_empty_in_mid_save_is_not_taken(tmp_path, metrics):
     path = tmp_path / "overrides.txt"
     path.write_text("a.example allow\n")
-    file = OverridesFile(path, metrics)
+    file = OverridesFile(path, metrics.reload_failing)
     for content in ("", "a.example allow\nb.example deny\n"):
         path.write_text(content)
         file.refresh()
