@@ -46,6 +46,15 @@ class _CacheImpl(caching.CompileResultCacheImpl):
     _locator_classes = [*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyLocator]  # noqa: RUF012
 
 
+class _IndexFile(caching.IndexDataCacheFile):
+    def _load_index(self) -> object:
+        """Treat an index as empty if it names a class that an upgrade has taken away."""
+        try:
+            return super()._load_index()
+        except (AttributeError, ImportError):
+            return {}
+
+
 class _Cache(caching.FunctionCache):
     """A disk cache that works on a read-only disk, and knows every source of its kernel.
 
@@ -59,7 +68,7 @@ class _Cache(caching.FunctionCache):
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
         name = self._impl.filename_base + ("-checked" if checks_bounds else "")
         digest = _digest_of_sources(function.__module__)
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, digest)
+        self._cache_file = _IndexFile(self.cache_path, name, digest)
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):  # The disk is read-only or full, and the kernel works all the same.

@@ -1,4 +1,4 @@
-"""Kernels in an installation that its user cannot write to."""
+"""The disk cache of kernels, on a read-only disk and after an upgrade."""
 
 import os
 import subprocess
@@ -29,3 +29,43 @@ def test_kernel_on_a_read_only_disk_is_loaded_if_it_was_cached_and_else_compiled
     assert output(*read_only) == "2 compiled\n"
     assert output() == "2 compiled\n"
     assert output(*read_only) == "2 loaded\n"
+
+
+_KERNEL = """
+from spamicity.kernels import kernel
+from toy.steps import Pair, add
+
+@kernel
+def total(pair):
+    return add(pair[0], pair[1])
+
+print(total(Pair(1, 2)), "loaded" if total.stats.cache_hits else "compiled")
+"""
+_STEPS = """
+from collections import namedtuple
+from spamicity.kernels import step
+from toy.constants import BONUS
+
+Pair = {name} = namedtuple("{name}", "a b")
+
+@step
+def add(a, b):
+    return a + b + BONUS
+"""
+
+
+def test_a_kernel_is_compiled_again_after_an_upgrade_of_any_file_that_it_draws_on(tmp_path):
+    package = tmp_path / "toy"
+    package.mkdir()
+    (package / "sums.py").write_text(_KERNEL)
+
+    def output(bonus, name):
+        (package / "constants.py").write_text(f"BONUS = {bonus}\n")
+        (package / "steps.py").write_text(_STEPS.format(name=name))
+        command = [sys.executable, "-B", "-c", "import toy.sums"]
+        return subprocess.check_output(command, cwd=tmp_path, text=True)
+
+    assert output(0, "Old") == "3 compiled\n"
+    assert output(0, "Old") == "3 loaded\n"
+    assert output(4, "Old") == "7 compiled\n"
+    assert output(4, "Renamed") == "7 compiled\n"
