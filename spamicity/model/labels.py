@@ -11,6 +11,7 @@ import numpy as np
 from spamicity.errors import listed
 from spamicity.kernels import Bools, Float32s, Float64s, Int64s
 from spamicity.model.ensemble import Model
+from spamicity.model.ranges import Ranges
 from spamicity.model.terms import Terms
 from spamicity.verdicts import SPAM, SUSPECT, Reject
 
@@ -44,6 +45,7 @@ class LabelRule:
         self._model = model
         self._ensemble = model.ensemble.narrowed()
         with_gaps = set(model.manifest.features_with_gaps)
+        self._ranges = Ranges.of(model)
         self._complete = np.array([name not in with_gaps for name in model.used_features], bool)
 
     def apply(self, values: Float32s, terms: Terms | None = None) -> Labelled:
@@ -54,7 +56,7 @@ class LabelRule:
         labels = labels_of(spamicity, self._model.manifest.threshold)
         missing = np.zeros(len(values), np.int64)
         may_not_block = np.zeros(len(values), np.bool_)
-        rejects: dict[int, Reject] = {}
+        rejects = self._out_of_range(values)
         if not np.isfinite(values).all():
             gaps = np.isnan(values)
             missing = gaps.sum(axis=1)
@@ -70,6 +72,16 @@ class LabelRule:
     def warm(self) -> None:
         """Compile the kernels now, so that no batch waits for that."""
         self._ensemble.warm()
+        self._out_of_range(np.empty((0, len(self._complete)), np.float32))
+
+    def _out_of_range(self, values: Float32s) -> dict[int, Reject]:
+        if self._ranges is None:
+            return {}
+        names = self._model.used_features
+        return {
+            row: Reject("out_of_range", self._ranges.describe(names, values[row]))
+            for row in np.flatnonzero(self._ranges.outside(values)).tolist()
+        }
 
     def _too_sparse(self, gaps: Bools) -> dict[int, Reject]:
         unexpected = (gaps & self._complete).sum(axis=1)
