@@ -4,16 +4,27 @@ import ipaddress
 import re
 import reprlib
 from functools import cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import ada_url
-from publicsuffixlist import PublicSuffixList
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from spamicity.errors import SpamicityError
 
 MAX_NAME_LENGTH = 253
 _MAX_URL_LENGTH = 8192
 _DEFAULT_PORTS = (None, 80, 443)  # Whatever the scheme, which the canonical form forgets.
+
+# They give their users subdomains or pages, but the Public Suffix List does not always say so.
+_PLATFORMS = (
+    *("blog.fc2.com", "blog.jp", "blogfa.com", "canalblog.com", "dreamwidth.org", "exblog.jp"),
+    *("fandom.com", "fc2.com", "feedburner.com", "feeds.feedburner.com", "ghost.io", "itch.io"),
+    *("hashnode.dev", "jimdo.com", "jimdofree.com", "livejournal.com", "mataroa.blog"),
+    *("medium.com", "micro.blog", "narod.ru", "neocities.org", "over-blog.com", "pixnet.net"),
+    *("seesaa.net", "squarespace.com", "substack.com", "tistory.com", "tripod.com", "tumblr.com"),
+    *("typepad.com", "ucoz.com", "ucoz.ru", "webnode.page", "weebly.com", "wordpress.com"),
+)
 
 # Wider than the standards allow, because real hosts have underscores and stray hyphens.
 _is_plain_name = re.compile(r"[a-z0-9_-]{1,63}+(?:\.[a-z0-9_-]{1,63}+)*+").fullmatch
@@ -55,6 +66,11 @@ def is_public_suffix(name: str) -> bool:
     return not is_address(name) and _suffixes().privatesuffix(name) is None
 
 
+def is_shared_domain(name: str) -> bool:
+    """Tell whether any hosts under this name belong to tenants, and not to its owner."""
+    return name in _domains_with_tenants() or is_public_suffix(name)
+
+
 def is_address(name: str) -> bool:
     """Tell whether a canonical name without a port is an IP address."""
     return name.endswith("]") or name.rpartition(".")[2].isdigit()
@@ -63,6 +79,15 @@ def is_address(name: str) -> bool:
 @cache
 def _suffixes() -> PublicSuffixList:
     return PublicSuffixList()
+
+
+@cache
+def _domains_with_tenants() -> frozenset[str]:
+    """Collect the well-known platforms, and every domain above a public suffix."""
+    lines = Path(PSLFILE).read_text(encoding="utf-8").splitlines()
+    suffixes = [line.split(".") for line in lines if line and not line.startswith(("//", "!"))]
+    above = {".".join(labels[start:]) for labels in suffixes for start in range(1, len(labels))}
+    return frozenset(above | set(_PLATFORMS))
 
 
 def _host_of_url(text: str) -> str:

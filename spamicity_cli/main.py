@@ -29,8 +29,8 @@ COMMANDS = {
     "blocklist": "Write the hosts labelled spam as filter rules for a crawler.",
     "lookup": "Answer over HTTP whether hosts are blocked.",
     "why": "Explain one host's verdict.",
-    "unblock": "Judge hosts again after a change of the overrides.",
-    "retract": "Judge hosts again after a bad model or a bad feed.",
+    "unblock": "Make the published verdicts agree with the overrides file.",
+    "retract": "Undo a bad model or feed by judging its hosts again.",
 }
 
 _EXTRA_OF_MODULE = {

@@ -90,6 +90,13 @@ def test_a_batch_matches_as_each_host_does_alone(exact, domains, batch):
         "*.example.com:81 deny",
         "https://blogs.example/~spammer deny",
         "me@example.com deny",
+        "*.co.uk deny",
+        ".com deny",
+        "*://*.github.io/* deny",
+        "*://*.example.com/blog/* allow",
+        "192.0.2.0/24 allow",
+        "[2001:db8::]/32 allow",
+        "list absent.txt deny",
     ],
 )
 def test_a_broken_line_is_named(read, line):
@@ -106,7 +113,25 @@ def test_a_rule_that_is_cut_short_never_denies_another_domain(read, rule):
     assert set(accepted) == {"deny"}
 
 
-def test_an_empty_file_overrides_nothing(read):
+def test_published_lists_become_rules_below_the_files_own(read, tmp_path):
+    (tmp_path / "my farms.txt").write_text(
+        "||farm.example^\n@@||shop.farm.example^\nx.good.example\nblogspot.com\nboth.example\n"
+    )
+    (tmp_path / "good.csv").write_text("1,both.example\n")
+    overrides = read(
+        "list good.csv allow\nlist my farms.txt deny\n*.good.example allow\n"
+        "www.farm.example allow\n*://*.pills.example/* deny\n*.gov.uk allow\n"
+    )
+    denied = ["a.farm.example", "a.pills.example"]
+    allowed = ["shop.farm.example", "www.farm.example", "x.good.example", "both.example"]
+    assert list(map(overrides.match, denied + allowed)) == ["deny"] * 2 + ["allow"] * 4
+    assert overrides.match("tenant.blogspot.com") is None
+    assert [path.name for path in overrides.files] == ["overrides.txt", "good.csv", "my farms.txt"]
+    assert "shared domain" in overrides.notices[0]
+
+
+def test_an_empty_file_overrides_nothing_and_says_so(read):
+    assert "no rules" in read("").notices[0]
     assert read("# nothing yet\n").matches(["example.com"] * 20) == {}
 
 
