@@ -22,12 +22,19 @@ from spamicity.jobs import silent
 from spamicity.model import Estimate
 from trainer.boosting import planning
 from trainer.boosting.binning import binned
-from trainer.boosting.planning import FIRM, GENTLE
+from trainer.boosting.planning import FAST_LEARNING, SLOW_LEARNING
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
 from trainer.data.reading import read_labelled
 from trainer.fitting import fit
-from trainer.measure.compare import Method, Trial, estimator_method, on_ranks, standings, trial
+from trainer.measure.compare import (
+    FoldScores,
+    Method,
+    estimator_method,
+    on_ranks,
+    score_fold,
+    summarize,
+)
 from trainer.paper import ensemble as paper
 from trainer.search.interface import KEEP, random_strings
 from trainer.settings import Settings
@@ -87,7 +94,7 @@ def ablations() -> dict[str, Method]:
     def whole(table: LabelledHosts, groups: np.ndarray) -> np.ndarray:
         return np.ones((KEEP, len(table.names)), np.bool_)
 
-    def boosted(boosting=GENTLE, subsets_of: Callable = searched) -> Method:
+    def boosted(boosting=SLOW_LEARNING, subsets_of: Callable = searched) -> Method:
         def method(table, groups, others):
             subsets = subsets_of(table, groups)
             fitted = planning.fit(
@@ -103,40 +110,40 @@ def ablations() -> dict[str, Method]:
         return fitted.spamicity(others), np.nan
 
     return {
-        "always gentle": boosted(),
-        "always firm": boosted(FIRM),
+        "always slow learning": boosted(),
+        "always fast learning": boosted(FAST_LEARNING),
         "C4.5 votes in place of boosting": voted,
-        "no extra weight on high-scoring normal hosts": boosted(replace(GENTLE, focus=0)),
+        "no extra weight on high-scoring normal hosts": boosted(replace(SLOW_LEARNING, focus=0)),
         "the seven best subsets, however alike": boosted(subsets_of=searched_best),
         "random subsets": boosted(subsets_of=drawn),
         "every feature in every subset": boosted(subsets_of=whole),
     }
 
 
-def trials_of(
+def scores_of(
     method: Method, table: LabelledHosts, repeats: int, cache: Path | None
-) -> Iterator[Trial]:
+) -> Iterator[FoldScores]:
     groups = splits.groups(table)
     for seed in range(FIRST_FOLD_SEED, FIRST_FOLD_SEED + repeats):
         folds = splits.folds(table.is_spam, groups, splits.FOLDS, np.random.default_rng(seed))
         for number, held_out in enumerate(folds):
             path = cache / f"{seed}-{number}.npz" if cache else None
             if path and path.exists():
-                yield Trial(**np.load(path))
+                yield FoldScores(**np.load(path))
                 continue
-            result = trial(method, table, groups, held_out)
+            result = score_fold(method, table, groups, held_out)
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 np.savez(path, **vars(result))
             yield result
 
 
-def print_ranking(trials: Mapping[str, list[Trial]]) -> None:
+def print_ranking(by_fold: Mapping[str, list[FoldScores]]) -> None:
     def lead(difference: Estimate) -> str:
         bounds = f"{-difference.high:+.3f} to {-difference.low:+.3f}"
         return f"{-difference.value:+.4f} ({bounds})" if difference.high != difference.low else ""
 
-    unlabelled = {name: [replace(t, threshold=np.nan) for t in ts] for name, ts in trials.items()}
+    unlabelled = {name: [replace(t, threshold=np.nan) for t in ts] for name, ts in by_fold.items()}
     print_table(
         ["method", "AUC", "default's lead", "recall at 1%", "default's lead"],
         [
@@ -147,14 +154,14 @@ def print_ranking(trials: Mapping[str, list[Trial]]) -> None:
                 f"{row.recall_at_1_percent:.3f}",
                 lead(row.recall_difference),
             )
-            for row in standings(unlabelled)
+            for row in summarize(unlabelled)
         ],
     )
 
 
-def print_false_positives(trials: list[Trial]) -> None:
+def print_false_positives(by_fold: list[FoldScores]) -> None:
     by_rate = {
-        str(rate): [replace(each, threshold=each.threshold[index]) for each in trials]
+        str(rate): [replace(each, threshold=each.threshold[index]) for each in by_fold]
         for index, rate in enumerate(RATES)
     }
     print_table(
@@ -166,7 +173,7 @@ def print_false_positives(trials: list[Trial]) -> None:
                 f"{row.normal_blocked / float(row.method):.2f}x",
                 f"{row.spam_caught:.1%}",
             )
-            for row in standings(by_rate)
+            for row in summarize(by_rate)
         ],
     )
 
@@ -186,14 +193,14 @@ def main() -> None:
         )
         if options.only:
             methods = {label: methods[label] for label in (next(iter(methods)), options.only)}
-        trials = {}
+        by_fold = {}
         for label, method in methods.items():
             cache = options.cache and options.cache / name / label
-            trials[label] = list(trials_of(method, table, options.repeats, cache))
+            by_fold[label] = list(scores_of(method, table, options.repeats, cache))
         print(f"{name}, {options.repeats} x {splits.FOLDS} folds\n")
-        print_ranking(trials)
+        print_ranking(by_fold)
         if options.study == "peers":
-            print_false_positives(trials[DEFAULT])
+            print_false_positives(by_fold[DEFAULT])
 
 
 if __name__ == "__main__":

@@ -5,15 +5,14 @@ contributions). The steps telescope, so the base and all contributions add up to
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from spamicity.columns import positions
-from spamicity.kernels import Bools, Float32s, Float64s, Int32s, Int64s, kernel
+from spamicity.kernels import Float32s, Float64s, Int64s, kernel
 from spamicity.model import Model, Terms
-from spamicity.model.forest import LEAF, Forest
+from spamicity.model.forest import LEAF, ForestArrays, goes_left
 from spamicity.verdicts import Reason
 
 
@@ -26,27 +25,6 @@ class Contributions(NamedTuple):
     """(hosts, used features)"""
 
 
-class _Trees(NamedTuple):
-    """A forest in a form that kernels accept."""
-
-    roots: Int32s
-    feature: Int32s
-    threshold: Float32s
-    missing_left: Bools
-    left: Int32s
-    right: Int32s
-    value: Float32s
-
-
-def with_node_means(forest: Forest, features: Float32s) -> Forest:
-    """Give each inner node the mean output of the hosts, (hosts, all columns), that reach it."""
-    if features.shape[1] <= forest.feature.max():
-        raise ValueError("the trees test a column that the hosts lack")
-    trees = _Trees(**forest.arrays())
-    visits = _count_visits(trees, np.ascontiguousarray(features, np.float32))
-    return replace(forest, value=_node_means(trees, visits).astype(np.float32))
-
-
 def contributions(model: Model, values: Float32s, terms: Terms | None = None) -> Contributions:
     """`values` is (hosts, used features). A positive contribution points towards spam."""
     if values.shape[1:] != (len(model.used_features),):
@@ -54,7 +32,7 @@ def contributions(model: Model, values: Float32s, terms: Terms | None = None) ->
     forest = model.forest
     column_of = positions(model.manifest.features, model.used_features)
     by_feature = _credit_steps(
-        _Trees(**forest.arrays()), column_of, np.ascontiguousarray(values, np.float32)
+        ForestArrays(**forest.arrays()), column_of, np.ascontiguousarray(values, np.float32)
     )
     return Contributions(float(forest.value[forest.roots].sum(dtype=np.float64)), by_feature)
 
@@ -80,46 +58,15 @@ def reasons(
 
 
 @kernel
-def _goes_left(value: float, threshold: float, missing_left: bool) -> bool:
-    return (value <= threshold) | (math.isnan(value) & missing_left)
-
-
-@kernel
-def _count_visits(trees: _Trees, features: Float32s) -> Int64s:
-    roots, feature, threshold, missing_left, left, right, _ = trees
-    visits = np.zeros(len(feature), np.int64)
-    for host in range(len(features)):
-        for node in roots:
-            while feature[node] != LEAF:
-                tested = features[host, feature[node]]
-                goes_left = _goes_left(tested, threshold[node], missing_left[node])
-                node = left[node] if goes_left else right[node]
-                visits[node] += 1
-    return visits
-
-
-@kernel
-def _node_means(trees: _Trees, visits: Int64s) -> Float64s:
-    means = trees.value.astype(np.float64)
-    for node in range(len(means) - 1, -1, -1):  # Children come after their parent.
-        if trees.feature[node] != LEAF:
-            left, right = trees.left[node], trees.right[node]
-            hosts = visits[left] + visits[right]
-            left_share = visits[left] / hosts if hosts else 0.5
-            means[node] = left_share * means[left] + (1 - left_share) * means[right]
-    return means
-
-
-@kernel
-def _credit_steps(trees: _Trees, column_of: Int64s, values: Float32s) -> Float64s:
+def _credit_steps(trees: ForestArrays, column_of: Int64s, values: Float32s) -> Float64s:
     roots, feature, threshold, missing_left, left, right, mean = trees
     credit = np.zeros(values.shape)
     for host in range(len(values)):
         for node in roots:
             while feature[node] != LEAF:
                 column = column_of[feature[node]]
-                goes_left = _goes_left(values[host, column], threshold[node], missing_left[node])
-                child = left[node] if goes_left else right[node]
+                is_left = goes_left(values[host, column], threshold[node], missing_left[node])
+                child = left[node] if is_left else right[node]
                 credit[host, column] += np.float64(mean[child]) - mean[node]
                 node = child
     return credit

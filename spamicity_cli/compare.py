@@ -9,7 +9,7 @@ from spamicity_cli.options import TableOptions
 from spamicity_cli.training_options import FittingOptions
 
 if TYPE_CHECKING:
-    from trainer.measure.compare import Standing
+    from trainer.measure.compare import MethodResult
 
 _HEADER = ("Method", "AUC", "vs first", "Recall at 1%", "vs first", "Caught", "Blocked")
 _KEY = """\
@@ -45,29 +45,29 @@ def compare(
     settings = fitting.settings()
     hosts = table.read(data)
     with progress_display() as progress:
-        standings = trainer.measure.compare.compare(hosts, settings, repeats, progress)
+        results = trainer.measure.compare.compare(hosts, settings, repeats, progress)
     folds = repeats * trainer.data.splits.FOLDS
     if json:
-        methods = [standing.model_dump() for standing in standings]
+        methods = [result.model_dump() for result in results]
         print(orjson.dumps({"folds": folds, "methods": methods}).decode())
         return
-    rows = [_HEADER, *(_cells(standing, standing is standings[0]) for standing in standings)]
+    rows = [_HEADER, *(_cells(result, result is results[0]) for result in results)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     print(f"\n{_KEY.format(folds=folds)}")
 
 
-def _cells(standing: "Standing", is_first: bool) -> tuple[str, ...]:
+def _cells(result: "MethodResult", is_first: bool) -> tuple[str, ...]:
     def difference(estimate: Estimate) -> str:
         return "" if is_first else f"{estimate.value:+.3f} ±{estimate.high - estimate.value:.3f}"
 
     return (
-        standing.method,
-        f"{standing.auc:.3f}",
-        difference(standing.auc_difference),
-        f"{standing.recall_at_1_percent:.3f}",
-        difference(standing.recall_difference),
-        "" if standing.spam_caught is None else f"{standing.spam_caught:.1%}",
-        "" if standing.normal_blocked is None else f"{standing.normal_blocked:.2%}",
+        result.method,
+        f"{result.auc:.3f}",
+        difference(result.auc_difference),
+        f"{result.recall_at_1_percent:.3f}",
+        difference(result.recall_difference),
+        "" if result.spam_caught is None else f"{result.spam_caught:.1%}",
+        "" if result.normal_blocked is None else f"{result.normal_blocked:.2%}",
     )

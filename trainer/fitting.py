@@ -5,23 +5,26 @@ from itertools import compress
 
 import numpy as np
 
-from spamicity import explain
 from spamicity.columns import name_key, positions, select
 from spamicity.jobs import Progress, silent
 from spamicity.kernels import Float64s, Int64s
 from spamicity.model import Ensemble, Model, drift
 from spamicity.model.forest import LEAF
+from trainer.boosting.planning import default_plan
 from trainer.calibration import Calibration
 from trainer.data import provenance, splits
 from trainer.data.labelled import LabelledHosts
-from trainer.plan import Fit, Plan, as_part
-from trainer.recipes import RECIPES
+from trainer.node_means import with_node_means
+from trainer.paper.planning import paper_plan
+from trainer.plan import Fit, TrainingPlan, as_part
 from trainer.settings import Settings
+
+RECIPES = {"default": default_plan, "paper": paper_plan}
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    plan: Plan
+    plan: TrainingPlan
     subsets: tuple[tuple[str, ...], ...]
     ensemble: Ensemble
     calibration: Calibration | None
@@ -49,6 +52,7 @@ def fit(
 def out_of_fold_scores(
     fit: Fit, table: LabelledHosts, groups: Int64s, settings: Settings, progress: Progress
 ) -> Float64s:
+    """Score each host with an ensemble that was fitted without its fold."""
     is_spam, scores = table.is_spam, np.empty(len(groups))
     # The search has fitted itself to its own folds, so these are drawn afresh.
     folds = splits.folds(
@@ -64,12 +68,13 @@ def out_of_fold_scores(
 
 
 def _in_name_order(table: LabelledHosts) -> LabelledHosts:
-    """Random draws fall on columns by position, and a file's order must not change the model."""
+    """Sort the columns, as random draws fall by position and their order must not matter."""
     names = tuple(sorted(table.names, key=name_key))
     return replace(table, names=names, features=select(table.features, table.names, names))
 
 
 def _reindexed(ensemble: Ensemble, columns: Int64s) -> Ensemble:
+    """Make the trees test `columns[i]` where they tested column i."""
     feature = ensemble.forest.feature
     moved = np.where(feature == LEAF, LEAF, columns[feature]).astype(np.int32)
     return Ensemble(replace(ensemble.forest, feature=moved), ensemble.leaves)
@@ -79,6 +84,6 @@ def with_references(model: Model, training: LabelledHosts, scores: Float64s | No
     """Add what reasons, drift and later evaluations need to know of the training hosts."""
     return replace(
         model,
-        forest=explain.with_node_means(model.forest, training.features),
+        forest=with_node_means(model.forest, training.features),
         reference=drift.reference(model, training.features, scores) | provenance.marks(training),
     )

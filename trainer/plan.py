@@ -21,7 +21,7 @@ Fit = Callable[[Float32s, Bools, Progress], Ensemble]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class TrainingPlan:
     """What a recipe's search settled on. `fit` follows it on any hosts, the same way each time."""
 
     selection: Selection
@@ -30,12 +30,12 @@ class Plan:
 
 
 def every_feature(count: int) -> Selection:
-    """The selection when there is no search."""
+    """Select one subset of all the features, for when there is no search."""
     return Selection(np.ones((1, count), np.bool_), ())
 
 
 def bounded_sample(is_spam: Bools, settings: Settings) -> Int64s:
-    """Every row of a modest table, else a sample, for work that must not grow with the table."""
+    """Take every row of a modest table, else a sample, for work that must not grow with it."""
     rare, common = sorted([np.flatnonzero(is_spam), np.flatnonzero(~is_spam)], key=len)
     rng = settings.rng("sample")
     rare = rng.permutation(rare)[:MOST_RARE_HOSTS]

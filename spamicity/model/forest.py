@@ -1,13 +1,14 @@
 """Decision trees as flat arrays: what every recipe produces and the scoring kernels read."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from spamicity.errors import BadModel
-from spamicity.kernels import Bools, Float32s, Int32s
+from spamicity.kernels import Bools, Float32s, Int32s, step
 from spamicity.limits import MAX_MODEL_NODES
 
 LEAF = -1
@@ -42,7 +43,7 @@ class Forest:
 
     @classmethod
     def concatenate(cls, forests: Sequence[Self]) -> Self:
-        """One forest with all the trees, in order."""
+        """Join the trees of several forests, in order."""
         starts = np.cumsum([0, *(len(forest.feature) for forest in forests[:-1])]).tolist()
         arrays = {}
         for name in forests[0].arrays():
@@ -61,7 +62,7 @@ class Forest:
         return np.unique(self.feature[self.feature != LEAF])
 
     def narrowed(self) -> Self:
-        """The same trees, for a matrix that holds only `used_features`."""
+        """Return the same trees, for a matrix that holds only `used_features`."""
         renumbered = self.used_features.searchsorted(self.feature).astype(np.int32)
         return replace(self, feature=np.where(self.feature == LEAF, self.feature, renumbered))
 
@@ -91,3 +92,20 @@ class Forest:
             raise BadModel("the trees have a child index out of range or in a cycle")
         if (np.bincount(np.append(children, self.roots), minlength=nodes) != 1).any():
             raise BadModel("the trees have a node with no parent or with several")
+
+
+class ForestArrays(NamedTuple):
+    """A forest in a form that kernels accept."""
+
+    roots: Int32s
+    feature: Int32s
+    threshold: Float32s
+    missing_left: Bools
+    left: Int32s
+    right: Int32s
+    value: Float32s
+
+
+@step
+def goes_left(value: float, threshold: float, missing_left: bool) -> bool:
+    return (value <= threshold) | (math.isnan(value) & missing_left)

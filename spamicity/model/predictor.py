@@ -48,7 +48,7 @@ class CompiledForest:
         self._walk_steps = trees * math.log2(1 + len(self._nodes) / trees)
 
     def totals(self, features: Float32s) -> Float64s:
-        """(hosts, features) -> (hosts,)"""
+        """Sum the leaves that each row of (hosts, features) reaches."""
         features = np.ascontiguousarray(features, np.float32)
         hosts, width = features.shape
         if width < self._width:
@@ -66,7 +66,10 @@ class CompiledForest:
 
 
 def _nodes_of(forest: Forest) -> Structs:
-    """Where NaN goes right, `value <= threshold` becomes `-value > the float below -threshold`."""
+    """Lay out the nodes so that NaN always takes branch 0.
+
+    Where NaN goes right, `value <= threshold` becomes `-value > the float below -threshold`.
+    """
     as_is = forest.missing_left
     nodes = np.empty(len(forest.feature), _NODE)
     nodes["feature"] = forest.feature
@@ -81,7 +84,7 @@ def _nodes_of(forest: Forest) -> Structs:
 
 
 def _splits_bottom_up(nodes: Structs, roots: Int32s) -> Structs:
-    """Each tree's splits, children before parents. A tree of one leaf becomes an idle split."""
+    """List each tree's splits, children first. A tree of one leaf becomes an idle split."""
     order, rows = _depth_first(nodes, roots)
     parents = nodes[order]
     is_stump = parents["feature"] == LEAF
@@ -98,7 +101,7 @@ def _splits_bottom_up(nodes: Structs, roots: Int32s) -> Structs:
 
 @kernel
 def _depth_first(nodes: Structs, roots: Int32s) -> tuple[Int32s, Int32s]:
-    """The roots and splits in post-order, and each node's scratch row.
+    """Return the roots and splits in post-order, and each node's scratch row.
 
     Two rows for each depth are enough, and so few stay in the processor's first cache.
     """
@@ -141,7 +144,7 @@ def _sweep(features: Float32s, splits: Structs, columns: Int32s, scratch_rows: i
 
 @step
 def _sweep_from(at: int, splits: Structs, block: Float32s, scratch: Float32s) -> int:
-    """One split, and with it its parent if that is next, which spares a store. Gives the next."""
+    """Test one split, with its parent if that is next, and return the next split's index."""
     test, branches, out = _in_registers(splits[at])
     if out == _ROOT_ROW or splits[at + 1]["out"] // 2 >= out // 2:
         for host in range(_BLOCK):
@@ -179,14 +182,14 @@ def _passes(test: _Test, block: Float32s, host: int) -> bool:
 
 @step
 def _output(branch: _Branch, scratch: Float32s, host: int) -> np.float32:
-    """The compiler moves this choice out of the loop over hosts, and makes one loop for each."""
+    """Read a branch's output. The compiler moves this choice out of the loop over hosts."""
     row, leaf = branch
     return leaf if row == _NO_ROW else scratch[row, host]
 
 
 @kernel
 def _aligned_rows(count: int) -> Float32s:
-    """Zeros, for `count` rows of a block.
+    """Allocate `count` rows of zeros for a block.
 
     Each starts on a cache line, as a vector across two costs double. Each has a line to spare, as
     rows a power of two apart would evict each other from the cache.

@@ -9,7 +9,11 @@ from trainer.boosting import planning
 
 @pytest.fixture
 def hosts(tmp_path, monkeypatch):
-    for name in ("GENTLE", "FIRM", "SKETCH"):  # Twenty full trainings would be slow.
+    for name in (
+        "SLOW_LEARNING",
+        "FAST_LEARNING",
+        "FITNESS_MODEL",
+    ):
         monkeypatch.setattr(planning, name, replace(getattr(planning, name), sets=2))
     return write_csv(tmp_path / "hosts.csv", noisy_table(150, features=3, shift=2))
 

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spamicity.explain import contributions, reasons, with_node_means
+from spamicity.explain import contributions, reasons
 from spamicity.model.forest import Forest
 from spamicity.verdicts import Reason
 from tests.models import model_of, random_forest, reference_total, tree, voting_model
+from trainer.node_means import with_node_means
 
 
 def rows(*values):

@@ -9,7 +9,7 @@ from tests.trainer.plain_c45 import shape_of
 from trainer.paper import affinity
 from trainer.paper import ensemble as paper
 from trainer.paper.c45 import grow
-from trainer.paper.undersampling import balanced_sets
+from trainer.paper.ensemble import balanced_sets
 
 HOSTS = 500
 SUBSETS = (np.random.default_rng(1).random((7, 6)) < 0.5) | np.eye(7, 6, dtype=bool)

@@ -14,15 +14,15 @@ from tests.trainer.tables import noisy_table, table_of
 from trainer.boosting import planning, trees
 from trainer.boosting.binning import MISSING, binned
 from trainer.boosting.booster import boost
-from trainer.boosting.planning import FIRM, GENTLE
-from trainer.boosting.trees import Sample, Shape
+from trainer.boosting.planning import FAST_LEARNING, SLOW_LEARNING
+from trainer.boosting.trees import Shape, TrainingSet
 from trainer.settings import Settings
 
 ONE_JOB = Settings(jobs=1)
 ANY_FLOATS = st.floats(width=32, allow_infinity=False)
 
 
-def fitted(table, boosting=GENTLE):
+def fitted(table, boosting=SLOW_LEARNING):
     subsets = np.ones((2, len(table.names)), bool)
     return planning.fit(subsets, boosting, ONE_JOB, table.features, table.is_spam, silent)
 
@@ -33,7 +33,7 @@ def test_a_bin_is_at_most_a_cut_exactly_where_the_value_is_at_most_its_edge(feat
     assert ((np.arange(MISSING) >= table.bins.T) == (features <= table.edges)).all()
 
 
-@pytest.mark.parametrize("boosting", [GENTLE, FIRM])
+@pytest.mark.parametrize("boosting", [SLOW_LEARNING, FAST_LEARNING])
 def test_the_stored_trees_give_the_margins_that_boosting_saw_gaps_included(boosting):
     table = noisy_table(600)
     table.features[np.random.default_rng(0).random((600, 6)) < 0.2] = np.nan
@@ -49,16 +49,16 @@ def test_the_stored_trees_give_the_margins_that_boosting_saw_gaps_included(boost
 def test_a_split_is_the_best_that_trying_every_cut_finds():
     rng = np.random.default_rng(0)
     bins = rng.integers(200, size=(1, 300), dtype=np.uint8)
-    pulls, hessians = rng.normal(size=300) + (bins[0] > 120), rng.uniform(0.5, 1, 300)
-    whole = [(values * trees.UNIT).astype(np.int64) for values in (pulls, hessians)]
-    sample = Sample(np.arange(300, dtype=np.uint32), *whole)
+    gradients, hessians = rng.normal(size=300) + (bins[0] > 120), rng.uniform(0.5, 1, 300)
+    whole = [(values * trees.UNIT).astype(np.int64) for values in (gradients, hessians)]
+    sample = TrainingSet(np.arange(300, dtype=np.uint32), *whole)
     tree = trees.grow(bins, sample, np.array([0]), Shape(leaves=2, cuts=3), rng)
 
     def step(side):
-        return pulls[side].sum() / (hessians[side].sum() + 2)
+        return -gradients[side].sum() / (hessians[side].sum() + 2)
 
     def gain(cut):
-        return sum(step(side) * pulls[side].sum() for side in (bins[0] <= cut, bins[0] > cut))
+        return sum(-step(side) * gradients[side].sum() for side in (bins[0] <= cut, bins[0] > cut))
 
     cut = tree[0]["cut"]
     assert gain(cut) == max(map(gain, range(200)))
@@ -113,11 +113,11 @@ def test_each_selector_finds_distinct_subsets_with_the_planted_features(selector
     assert (subsets[:, None] != subsets).sum(axis=2)[np.triu_indices(7, 1)].min() >= 6
 
 
-def test_a_clean_intricate_table_gets_the_firm_fit():
+def test_a_clean_intricate_table_gets_the_high_learning_rate():
     values = np.random.default_rng(0).normal(size=(4000, 8))
     table = table_of(values, np.sin(3 * values).sum(axis=1) > 1.5)
     training, held_out = table.take(np.arange(2000)), table.take(np.arange(2000, 4000))
     plan = planning.default_plan(training, np.arange(2000), Settings(selector="none"), silent)
     ensemble = plan.fit(training.features, training.is_spam, silent)
-    assert len(ensemble.forest.roots) == 7 * FIRM.sets
+    assert len(ensemble.forest.roots) == 7 * FAST_LEARNING.sets
     assert roc_auc_score(held_out.is_spam, ensemble.spamicity(held_out.features)) > 0.93

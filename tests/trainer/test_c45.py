@@ -7,7 +7,7 @@ from spamicity.model import Ensemble
 from tests.trainer.plain_c45 import Branch, PlainC45, shape_of
 from trainer.data.reading import read_labelled
 from trainer.paper.c45 import Grower, grow
-from trainer.paper.undersampling import balanced_sets
+from trainer.paper.ensemble import balanced_sets
 
 
 def noisy_table(seed, hosts, features=5, levels=None, gaps=0.0):

@@ -7,7 +7,7 @@ from tests.needs import unavailable
 from tests.trainer import weka
 from trainer.data.reading import read_labelled
 from trainer.paper.c45 import grow
-from trainer.paper.undersampling import balanced_sets
+from trainer.paper.ensemble import balanced_sets
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trainer.measure.compare import Trial, mean_over_folds, recall_at, standings
+from trainer.measure.compare import FoldScores, mean_over_folds, recall_at, summarize
 
 
 def test_recall_counts_only_spam_above_the_last_normal_host_that_may_not_be_blocked():
@@ -15,12 +15,12 @@ def test_the_interval_over_folds_is_nadeau_and_bengios():
     assert (estimate.low, estimate.high) == pytest.approx((2 - margin, 2 + margin), abs=1e-3)
 
 
-def test_standings_pair_each_method_with_the_first_and_leave_a_tie_unblocked():
+def test_results_pair_each_method_with_the_first_and_leave_a_tie_unblocked():
     is_spam = np.array([False, False, True, True])
-    first, second = standings(
+    first, second = summarize(
         {
-            "good": [Trial(is_spam, np.array([0, 1, 2, 3]), 2)] * 5,
-            "poor": [Trial(is_spam, np.array([0, 2, 1, 3]), np.nan)] * 5,
+            "good": [FoldScores(is_spam, np.array([0, 1, 2, 3]), 2)] * 5,
+            "poor": [FoldScores(is_spam, np.array([0, 2, 1, 3]), np.nan)] * 5,
         }
     )
     assert (first.auc, first.spam_caught, first.normal_blocked) == (1, 0.5, 0)

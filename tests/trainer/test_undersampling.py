@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.paper.undersampling import balanced_sets
+from trainer.paper.ensemble import balanced_sets
 
 
 def labels(spam, normal):

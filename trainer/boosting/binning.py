@@ -21,6 +21,7 @@ class Binned:
 
 
 def binned(features: Float32s) -> Binned:
+    """Sort each column of (hosts, features) into at most 255 bins."""
     hosts, count = features.shape
     bins = np.empty((count, hosts), np.uint8)
     edges = np.full((count, LAST_BIN + 1), np.finfo(np.float32).max, np.float32)
@@ -33,7 +34,7 @@ def binned(features: Float32s) -> Binned:
 
 
 def _inner_edges(column: Float32s) -> Float32s:
-    """Halfway between neighbouring values: all of them if they are few, else at even ranks."""
+    """Put edges halfway between values: between all if they are few, else at even ranks."""
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     lower = np.arange(len(values) - 1)
     if len(lower) > LAST_BIN:

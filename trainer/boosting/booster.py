@@ -1,8 +1,4 @@
-"""Boost over under-sampled sets: each of k sets gets one tree for each of n feature subsets.
-
-The loss is logistic, with more weight on the normal hosts that score high. The classes are
-weighted to pull equally at margin 0, which is therefore even odds, and needs no intercept.
-"""
+"""Boost over under-sampled sets: each of k sets gets one tree for each of n feature subsets."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,25 +7,25 @@ import numpy as np
 
 from spamicity.jobs import Progress, in_threads
 from spamicity.kernels import Bools, Bytes, Float64s, Int64s
-from trainer.boosting import trees
-from trainer.boosting.trees import Sample, Shape, Tree
+from trainer.boosting import loss, trees
+from trainer.boosting.trees import Shape, TrainingSet, Tree
 from trainer.settings import Settings
 
-_EVEN = 0.13
-"""The logistic curve's height at margin 0. Being low, it is steepest where thresholds fall."""
 _FEWEST_DRAWN, _MOST_DRAWN = 500, 20_000
-"""Of one class, for one set."""
+"""The bounds on how many hosts of one class a set aims for."""
 _DRAWN_BY_ERROR = 0.6
-_LARGEST_MARGIN = 30
+"""The share of a set that is drawn in proportion to error. The rest is drawn evenly."""
 _FEATURES_COVERED = 100
 """A subset with more features than this gets more cuts in proportion."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Boosting:
+    """The settings of one boosting run."""
+
     sets: int
     shape: Shape
-    rate: float
+    learning_rate: float
     """The share that is taken of a set's Newton step, the mean of its trees."""
     ratio: int
     """A set has about this many hosts of the major class for each of the minor."""
@@ -46,16 +42,16 @@ def boost(
     settings: Settings,
     progress: Progress,
 ) -> tuple[list[Tree], Float64s]:
-    """The trees, which learn from `rows` alone, and their margin for every host."""
+    """Grow trees on `rows` alone, and return them with their margin for every host."""
     rng, *subset_rngs = settings.rng("boosting").spawn(1 + len(subsets))
     spam, normal = rows[is_spam[rows]], rows[~is_spam[rows]]
     grown, margins = [], np.zeros(len(is_spam))
 
-    def grow(sample: Sample, subset: int) -> tuple[Tree, Float64s]:
+    def grow(sample: TrainingSet, subset: int) -> tuple[Tree, Float64s]:
         features, shape = np.flatnonzero(subsets[subset]), boosting.shape
         shape = shape._replace(cuts=int(shape.cuts * max(1, len(features) / _FEATURES_COVERED)))
         tree = trees.grow(bins, sample, features, shape, subset_rngs[subset])
-        tree["value"] *= boosting.rate / len(subsets)
+        tree["value"] *= boosting.learning_rate / len(subsets)
         return tree, trees.outputs(tree, bins)
 
     jobs = min(settings.threads, len(subsets))
@@ -71,33 +67,24 @@ def boost(
 
 def _under_sample(
     spam: Int64s, normal: Int64s, margins: Float64s, boosting: Boosting, rng: np.random.Generator
-) -> Sample:
-    minor = min(len(spam), len(normal))
-    wanted = min(max(boosting.ratio * minor, _FEWEST_DRAWN), _MOST_DRAWN)
-    spam_errors, normal_errors = 1 - _belief(margins[spam]), _belief(margins[normal])
-    balance = (1 - _EVEN) / (_EVEN * (1 + boosting.focus * _EVEN))
-    normal_weights = minor / len(normal) * balance * (1 + boosting.focus * normal_errors)
-
-    errors = np.concatenate([spam_errors, normal_errors])
-    pulls = np.concatenate([spam_errors * (minor / len(spam)), -normal_errors * normal_weights])
-    chances = np.concatenate([_chances(spam_errors, wanted), _chances(normal_errors, wanted)])
+) -> TrainingSet:
+    """Draw the hosts of one set, and weight them to stand for all the hosts."""
+    minority = min(len(spam), len(normal))
+    wanted = min(max(boosting.ratio * minority, _FEWEST_DRAWN), _MOST_DRAWN)
+    errors, gradients = loss.derivatives(margins[spam], margins[normal], boosting.focus)
+    chances = np.concatenate([_chances(part, wanted) for part in np.split(errors, [len(spam)])])
     drawn = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
     # Dividing by its chance lets a host stand for those like it that were not drawn.
-    pulls = pulls[drawn] / chances[drawn] * trees.UNIT
-    return Sample(
+    gradients = gradients[drawn] / chances[drawn] * trees.UNIT
+    return TrainingSet(
         rows=np.concatenate([spam, normal])[drawn].astype(np.uint32),
-        pulls=pulls.astype(np.int64),
-        hessians=(np.abs(pulls) * (1 - errors[drawn])).astype(np.int64),
+        gradients=gradients.astype(np.int64),
+        hessians=(np.abs(gradients) * (1 - errors[drawn])).astype(np.int64),
     )
 
 
-def _belief(margins: Float64s) -> Float64s:
-    odds_against: Float64s = np.exp(-margins.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN))
-    return 1 / (1 + (1 / _EVEN - 1) * odds_against)
-
-
 def _chances(errors: Float64s, wanted: int) -> Float64s:
-    """Of being drawn, for the hosts of one class. Those that the ensemble gets wrong go first."""
+    """Give each host of one class its chance of being drawn, higher where its error is."""
     if len(errors) <= wanted:
         return np.ones(len(errors))
     shares = _DRAWN_BY_ERROR * errors / errors.sum() + (1 - _DRAWN_BY_ERROR) / len(errors)

@@ -1,4 +1,4 @@
-"""Settle the default recipe's subsets and pace by cross-validation on the training hosts."""
+"""Choose the default recipe's subsets and learning rate by cross-validation."""
 
 from functools import partial
 
@@ -14,29 +14,30 @@ from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
 from trainer.measure import evaluation
 from trainer.paper.affinity import METRICS
-from trainer.plan import Plan, as_part, bounded_sample, every_feature
+from trainer.plan import TrainingPlan, as_part, bounded_sample, every_feature
 from trainer.search import SELECTORS, Selection
 from trainer.search.interface import KEEP
 from trainer.settings import Settings
 
-GENTLE = Boosting(sets=56, shape=Shape(leaves=16, cuts=50), rate=0.17, ratio=8)
-"""For noisy labels and few spam hosts, as on real crawls."""
-FIRM = Boosting(sets=100, shape=Shape(leaves=8, cuts=40), rate=0.5, ratio=4)
-"""For tables that bear a closer fit. It is taken only where it does clearly better."""
-SKETCH = Boosting(sets=6, shape=Shape(leaves=8, cuts=20), rate=0.4, ratio=2)
+SLOW_LEARNING = Boosting(sets=56, shape=Shape(leaves=16, cuts=50), learning_rate=0.17, ratio=8)
+"""This suits noisy labels and few spam hosts, as on real crawls."""
+FAST_LEARNING = Boosting(sets=100, shape=Shape(leaves=8, cuts=40), learning_rate=0.5, ratio=4)
+"""This suits tables that bear a closer fit. It is taken only where it does clearly better."""
+FITNESS_MODEL = Boosting(sets=6, shape=Shape(leaves=8, cuts=20), learning_rate=0.4, ratio=2)
 """A quick model on one subset, whose held-out score is the subset's fitness."""
 
 GENERATIONS = 5
 """A longer search fits its own folds, and no new hosts."""
 LEAST_DIFFERENCE = 0.25
 """The share of the features in which any two subsets differ, where the search met enough."""
-_SKETCH_FOLDS = 3
+_FITNESS_FOLDS = 3
 _ENOUGH_HELD_OUT = 1_000
 
 
 def default_plan(
     table: LabelledHosts, groups: Int64s, settings: Settings, progress: Progress
-) -> Plan:
+) -> TrainingPlan:
+    """Search for feature subsets, and choose the learning rate."""
     bins = binned(table.features).bins
     selection = every_feature(len(table.names))
     if settings.selector != "none":
@@ -45,8 +46,8 @@ def default_plan(
         selection = search(sample_bins, table.is_spam[rows], groups[rows], settings, progress)
     # With fewer subsets than usual, they take turns, so that the model is no smaller.
     subsets = np.resize(selection.subsets, (KEEP, len(table.names)))
-    boosting = _pace(bins, table.is_spam, groups, subsets, settings, progress)
-    return Plan(selection, partial(fit, subsets, boosting, settings))
+    boosting = _choose_boosting(bins, table.is_spam, groups, subsets, settings, progress)
+    return TrainingPlan(selection, partial(fit, subsets, boosting, settings))
 
 
 def fit(
@@ -57,13 +58,14 @@ def fit(
     is_spam: Bools,
     progress: Progress,
 ) -> Ensemble:
+    """Boost trees on these subsets."""
     table, rows = binned(features), np.arange(len(is_spam))
     trees, _ = boost(table.bins, is_spam, rows, subsets, boosting, settings, progress)
     return Ensemble(as_forest(trees, table.edges), "margins")
 
 
 def diverse(best_first: Bools, keep: int) -> Bools:
-    """The best subsets that differ enough from each better one, else those that differ most."""
+    """Pick the best subsets that differ enough from better ones, else those that differ most."""
     enough = LEAST_DIFFERENCE * best_first.shape[1]
     nearest, chosen = np.full(len(best_first), enough), []
     for _ in range(min(keep, len(best_first))):
@@ -75,18 +77,20 @@ def diverse(best_first: Bools, keep: int) -> Bools:
 def search(
     bins: Bytes, is_spam: Bools, groups: Int64s, settings: Settings, progress: Progress
 ) -> Selection:
+    """Run the selector, and keep a diverse few of the best subsets that it met."""
     rng, met = settings.rng("search"), []
-    folds = splits.search_folds(is_spam, groups, _SKETCH_FOLDS, rng)
+    folds = splits.search_folds(is_spam, groups, _FITNESS_FOLDS, rng)
 
     def fitness_of(subset: Bools) -> float:
-        margins = _held_out_margins(bins, is_spam, folds, subset[None], SKETCH, settings, silent)
+        margins = _held_out_margins(
+            bins, is_spam, folds, subset[None], FITNESS_MODEL, settings, silent
+        )
         return METRICS[settings.fitness](is_spam[np.concatenate(folds)], margins)
 
     def fitness(candidates: Bools) -> Float64s:
-        met.append(
-            (candidates, np.array(list(in_threads(fitness_of, candidates, settings.threads))))
-        )
-        return met[-1][1]
+        scores = np.array(list(in_threads(fitness_of, candidates, settings.threads)))
+        met.append((candidates, scores))
+        return scores
 
     generations = settings.generations or GENERATIONS
     found = SELECTORS[settings.selector](
@@ -97,7 +101,7 @@ def search(
     return Selection(diverse(subsets[np.argsort(-scores, kind="stable")], KEEP), found.history)
 
 
-def _pace(
+def _choose_boosting(
     bins: Bytes,
     is_spam: Bools,
     groups: Int64s,
@@ -105,18 +109,18 @@ def _pace(
     settings: Settings,
     progress: Progress,
 ) -> Boosting:
-    """FIRM if its held-out AUC beats GENTLE's by more than a standard error."""
+    """Choose fast learning if its held-out AUC is higher by more than a standard error."""
     folds = splits.folds(is_spam, groups, splits.most_folds(is_spam, groups), settings.rng("pace"))
     if min(is_spam[folds[0]].sum(), (~is_spam[folds[0]]).sum()) >= _ENOUGH_HELD_OUT:
         folds = folds[:1]
     rows, aucs = np.concatenate(folds), []
-    for part, boosting in enumerate((GENTLE, FIRM)):
-        report = as_part(progress, "Choosing how closely to fit", part, 2)
+    for part, boosting in enumerate((SLOW_LEARNING, FAST_LEARNING)):
+        report = as_part(progress, "Choosing the learning rate", part, 2)
         margins = _held_out_margins(bins, is_spam, folds, subsets, boosting, settings, report)
         aucs.append(evaluation.auc(is_spam[rows], margins))
-    gentle, firm = aucs
-    error = evaluation.standard_error(firm.deviations - gentle.deviations, groups[rows])
-    return FIRM if firm.value - gentle.value > error else GENTLE
+    slow, fast = aucs
+    error = evaluation.standard_error(fast.deviations - slow.deviations, groups[rows])
+    return FAST_LEARNING if fast.value - slow.value > error else SLOW_LEARNING
 
 
 def _held_out_margins(
@@ -128,7 +132,7 @@ def _held_out_margins(
     settings: Settings,
     progress: Progress,
 ) -> Float64s:
-    """Fold after fold."""
+    """Score each fold with trees from the others, and return the margins fold after fold."""
     parts = []
     for part, held_out in enumerate(folds):
         rows, report = splits.rest(held_out, len(is_spam)), as_part(progress, "", part, len(folds))

@@ -19,11 +19,11 @@ Tree = NDArray[np.void]
 """Nodes, each before its children. The right child follows the left."""
 
 UNIT = 2**24
-"""Pulls and hessians are counted in 1 / UNIT, since sums of integers are exact in any order."""
+"""Gradients and hessians are counted in 1 / UNIT, since sums of integers are exact in any order."""
 
 _NODE = np.dtype(
     [
-        *((name, "f8") for name in ("pull", "hessian", "gain", "value")),
+        *((name, "f8") for name in ("gradient", "hessian", "gain", "value")),
         *((name, "i4") for name in ("start", "end", "left", "feature", "cut")),
         ("missing_left", "?"),
     ],
@@ -31,40 +31,40 @@ _NODE = np.dtype(
 )
 _NO_CHILD = 0
 
-_RIDGE = 2.0 * UNIT
+_L2_PENALTY = 2.0 * UNIT
 _LEAST_HESSIAN = 0.1 * UNIT
 _PROBES = 8
 """A cut is drawn within the range of this many of the node's hosts."""
 
 
-class Sample(NamedTuple):
+class TrainingSet(NamedTuple):
     """The hosts that a tree learns from."""
 
     rows: NDArray[np.uint32]
-    pulls: Int64s
-    """The loss's gradient, downhill."""
+    gradients: Int64s
     hessians: Int64s
 
 
 class Shape(NamedTuple):
     leaves: int
-    """At most; and no more than 128."""
+    """The most leaves of a tree, which may be up to 128."""
     cuts: int
-    """How many to draw for each split."""
+    """How many random cuts to draw for each split."""
 
 
 def grow(
-    bins: Bytes, sample: Sample, features: Int64s, shape: Shape, rng: np.random.Generator
+    bins: Bytes, sample: TrainingSet, features: Int64s, shape: Shape, rng: np.random.Generator
 ) -> Tree:
+    """Grow a tree that tests only `features`, from bins of shape (features, hosts)."""
     tree = np.zeros(2 * shape.leaves - 1, _NODE)
-    own = Sample(sample.rows.copy(), sample.pulls.copy(), sample.hessians.copy())
+    own = TrainingSet(sample.rows.copy(), sample.gradients.copy(), sample.hessians.copy())
     scratch = np.empty(len(own.rows), np.uint8), np.empty((2, MISSING + 1), np.int64)
     return tree[: _grow(tree, bins, own, features, shape, rng, *scratch)]
 
 
 @kernel
 def outputs(tree: Tree, bins: Bytes) -> Float64s:
-    """(hosts,) The value of the leaf that each host reaches."""
+    """Return the value of the leaf that each host reaches."""
     at = np.zeros(bins.shape[1], np.uint8)
     for index in range(len(tree)):
         node = tree[index]
@@ -81,7 +81,7 @@ def outputs(tree: Tree, bins: Bytes) -> Float64s:
 
 
 def as_forest(trees: Sequence[Tree], edges: Float32s) -> Forest:
-    """The same trees, testing values in place of bins."""
+    """Convert the trees to a forest that tests values in place of bins."""
     sizes = [len(tree) for tree in trees]
     nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
     left = (nodes["left"] + np.repeat(roots, sizes)).astype(np.int32)
@@ -100,7 +100,7 @@ def as_forest(trees: Sequence[Tree], edges: Float32s) -> Forest:
 def _grow(
     tree: Tree,
     bins: Bytes,
-    sample: Sample,
+    sample: TrainingSet,
     features: Int64s,
     shape: Shape,
     rng: np.random.Generator,
@@ -114,7 +114,7 @@ def _grow(
         for index in range(ready, count):
             node = tree[index]
             hosts = _hosts_of(node, sample)
-            _weigh(node, hosts)
+            _set_leaf_value(node, hosts)
             for _ in range(shape.cuts if count < len(tree) else 0):
                 _try_split(node, hosts, bins, features[_below(len(features), rng)], rng, values)
             if node["gain"] > 0:
@@ -130,34 +130,39 @@ def _grow(
 
 
 @kernel
-def _hosts_of(node: np.void, sample: Sample) -> Sample:
+def _hosts_of(node: np.void, sample: TrainingSet) -> TrainingSet:
     span = slice(node["start"], node["end"])
-    return Sample(sample.rows[span], sample.pulls[span], sample.hessians[span])
+    return TrainingSet(sample.rows[span], sample.gradients[span], sample.hessians[span])
 
 
 @step
-def _weigh(node: np.void, hosts: Sample) -> None:
+def _set_leaf_value(node: np.void, hosts: TrainingSet) -> None:
     for host in range(len(hosts.rows)):
-        node["pull"] += hosts.pulls[host]
+        node["gradient"] += hosts.gradients[host]
         node["hessian"] += hosts.hessians[host]
-    node["value"] = node["pull"] / (node["hessian"] + _RIDGE)
+    node["value"] = -node["gradient"] / (node["hessian"] + _L2_PENALTY)
 
 
 @step
 def _try_split(
-    node: np.void, hosts: Sample, bins: Bytes, feature: int, rng: np.random.Generator, values: Bytes
+    node: np.void,
+    hosts: TrainingSet,
+    bins: Bytes,
+    feature: int,
+    rng: np.random.Generator,
+    values: Bytes,
 ) -> None:
     """Note a random cut on this feature in the node, if it is the best so far."""
     column, count = bins[feature], len(hosts.rows)
     for host in range(count):  # Gathered first, so that the sums run in vector registers.
         values[host] = column[hosts.rows[host]]
     cut, missing_left = _draw_cut(values, count, rng), rng.random() < 0.5
-    pull = hessian = 0
+    gradient = hessian = 0
     for host in range(count):
         is_left = _goes_left(values[host], cut, missing_left)
-        pull += is_left * hosts.pulls[host]
+        gradient += is_left * hosts.gradients[host]
         hessian += is_left * hosts.hessians[host]
-    gain = _gain(node, pull, hessian)
+    gain = _gain(node, gradient, hessian)
     if gain > node["gain"]:
         node["gain"], node["feature"] = gain, feature
         node["cut"], node["missing_left"] = cut, missing_left
@@ -179,34 +184,37 @@ def _draw_cut(values: Bytes, count: int, rng: np.random.Generator) -> int:
 
 
 @step
-def _refine(node: np.void, hosts: Sample, column: Bytes, histogram: Int64s) -> None:
+def _refine(node: np.void, hosts: TrainingSet, column: Bytes, histogram: Int64s) -> None:
     """Move the node's cut to the best place on its feature."""
     for value in range(MISSING + 1):
         histogram[0, value] = histogram[1, value] = 0
     for host in range(len(hosts.rows)):
-        histogram[0, column[hosts.rows[host]]] += hosts.pulls[host]
+        histogram[0, column[hosts.rows[host]]] += hosts.gradients[host]
         histogram[1, column[hosts.rows[host]]] += hosts.hessians[host]
-    pull = histogram[0, MISSING] * node["missing_left"]
+    gradient = histogram[0, MISSING] * node["missing_left"]
     hessian = histogram[1, MISSING] * node["missing_left"]
     for cut in range(LAST_BIN + 1):
-        pull, hessian = pull + histogram[0, cut], hessian + histogram[1, cut]
-        gain = _gain(node, pull, hessian)
+        gradient, hessian = gradient + histogram[0, cut], hessian + histogram[1, cut]
+        gain = _gain(node, gradient, hessian)
         if gain > node["gain"]:
             node["gain"], node["cut"] = gain, cut
 
 
 @step
-def _gain(node: np.void, left_pull: float, left_hessian: float) -> float:
-    right_pull, right_hessian = node["pull"] - left_pull, node["hessian"] - left_hessian
+def _gain(node: np.void, left_gradient: float, left_hessian: float) -> float:
+    right_gradient, right_hessian = node["gradient"] - left_gradient, node["hessian"] - left_hessian
     if min(left_hessian, right_hessian) < _LEAST_HESSIAN:
         return 0.0
-    left, right = left_pull / (left_hessian + _RIDGE), right_pull / (right_hessian + _RIDGE)
-    return float(left * left_pull + right * right_pull - node["value"] * node["pull"])
+    left, right = (
+        left_gradient / (left_hessian + _L2_PENALTY),
+        right_gradient / (right_hessian + _L2_PENALTY),
+    )
+    return float(left * left_gradient + right * right_gradient + node["value"] * node["gradient"])
 
 
 @step
 def _best_leaf(tree: Tree) -> int:
-    """The leaf whose split gains most, or -1."""
+    """Find the leaf whose split gains most, or return -1."""
     best, gain = -1, 0.0
     for index in range(len(tree)):
         if tree[index]["left"] == _NO_CHILD and tree[index]["gain"] > gain:
@@ -215,18 +223,18 @@ def _best_leaf(tree: Tree) -> int:
 
 
 @step
-def _partition(node: np.void, hosts: Sample, column: Bytes) -> int:
+def _partition(node: np.void, hosts: TrainingSet, column: Bytes) -> int:
     """Move the hosts that go left to the front, and count them."""
-    rows, pulls, hessians = hosts
+    rows, gradients, hessians = hosts
     lefts = gaps = 0
     for host in range(len(rows)):
         value = column[rows[host]]
         rows[host], rows[lefts] = rows[lefts], rows[host]
-        pulls[host], pulls[lefts] = pulls[lefts], pulls[host]
+        gradients[host], gradients[lefts] = gradients[lefts], gradients[host]
         hessians[host], hessians[lefts] = hessians[lefts], hessians[host]
         lefts += _goes_left(value, node["cut"], node["missing_left"])
         gaps += value == MISSING
-    if not gaps:  # With nothing to learn from, a missing value follows the crowd.
+    if not gaps:  # With nothing to learn from, a missing value takes the larger branch.
         node["missing_left"] = 2 * lefts >= len(rows)
     return lefts
 

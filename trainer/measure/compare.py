@@ -37,7 +37,7 @@ A method that sets no threshold gives NaN.
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class FoldScores:
     """One method's scores on one fold's held-out hosts."""
 
     is_spam: Bools
@@ -45,7 +45,7 @@ class Trial:
     threshold: float
 
 
-class Standing(BaseModel):
+class MethodResult(BaseModel):
     """Means over folds. A difference is this method's figure less the first method's."""
 
     method: str
@@ -60,7 +60,7 @@ class Standing(BaseModel):
 
 def compare(
     table: LabelledHosts, settings: Settings, repeats: int = 1, progress: Progress = silent
-) -> list[Standing]:
+) -> list[MethodResult]:
     """The recipe and selector in `settings` come first. Each fold searches and calibrates anew."""
     if repeats < 1:
         raise SpamicityError(f"--repeats must be at least 1, not {repeats}")
@@ -73,32 +73,34 @@ def compare(
         for fold in splits.folds(table.is_spam, groups, splits.FOLDS, rng)
     ]
     methods = _recipes(settings) | _baselines(settings)
-    trials: dict[str, list[Trial]] = {name: [] for name in methods}
+    by_fold: dict[str, list[FoldScores]] = {name: [] for name in methods}
     for part, held_out in enumerate(folds):
         report = as_part(progress, "Comparing", part, len(folds))
         for done, (name, method) in enumerate(methods.items()):
             report(name, done, len(methods))
-            trials[name].append(trial(method, table, groups, held_out))
-    return standings(trials)
+            by_fold[name].append(score_fold(method, table, groups, held_out))
+    return summarize(by_fold)
 
 
-def trial(method: Method, table: LabelledHosts, groups: Int64s, held_out: Int64s) -> Trial:
+def score_fold(
+    method: Method, table: LabelledHosts, groups: Int64s, held_out: Int64s
+) -> FoldScores:
     rows = splits.rest(held_out, len(groups))
     scores, threshold = method(table.take(rows), groups[rows], table.features[held_out])
-    return Trial(table.is_spam[held_out], scores, threshold)
+    return FoldScores(table.is_spam[held_out], scores, threshold)
 
 
-def standings(trials: Mapping[str, Sequence[Trial]]) -> list[Standing]:
-    """From every method's trials on the same folds."""
-    first_aucs, first_recalls = _ranking_figures(next(iter(trials.values())))
+def summarize(by_fold: Mapping[str, Sequence[FoldScores]]) -> list[MethodResult]:
+    """From every method's by_fold on the same folds."""
+    first_aucs, first_recalls = _ranking_figures(next(iter(by_fold.values())))
     rows = []
-    for name, of_method in trials.items():
+    for name, of_method in by_fold.items():
         aucs, recalls = _ranking_figures(of_method)
         is_spam = np.concatenate([each.is_spam for each in of_method])
         blocked = np.concatenate([each.scores > each.threshold for each in of_method])
         has_threshold = not np.isnan(of_method[0].threshold)
         rows.append(
-            Standing(
+            MethodResult(
                 method=name,
                 auc=aucs.mean(),
                 auc_difference=mean_over_folds(aucs - first_aucs),
@@ -149,8 +151,8 @@ def on_ranks(estimator: Any) -> Any:
     return make_pipeline(ranks, filled, estimator)
 
 
-def _ranking_figures(trials: Sequence[Trial]) -> tuple[Float64s, Float64s]:
-    usable = [each for each in trials if each.is_spam.any() and not each.is_spam.all()]
+def _ranking_figures(by_fold: Sequence[FoldScores]) -> tuple[Float64s, Float64s]:
+    usable = [each for each in by_fold if each.is_spam.any() and not each.is_spam.all()]
     aucs = [evaluation.auc(each.is_spam, each.scores).value for each in usable]
     recalls = [recall_at(each.is_spam, each.scores, RECALL_AT_FPR) for each in usable]
     return np.array(aucs), np.array(recalls)

@@ -6,25 +6,23 @@ import numpy as np
 
 from spamicity.jobs import in_threads
 from spamicity.kernels import Bools, Float32s, Float64s, Int64s
+from trainer.measure import evaluation
 from trainer.paper.c45 import Grower
-from trainer.paper.undersampling import balanced_sets
+from trainer.paper.ensemble import balanced_sets
 from trainer.settings import FitnessName
 
 CACHE_BYTES = 400_000_000
-"""For the caches of all the balanced sets together."""
+"""The memory for the caches of all the balanced sets together."""
 CELLS_AT_A_TIME = 5_000_000
 """Hosts x features x trees in one kernel call, which Ctrl-C has to wait for."""
 
 
 def auc(is_spam: Bools, spamicity: Float64s) -> float:
-    """The chance that a spam host outscores a normal one, with half a point for a tie."""
-    normal, spam = np.sort(spamicity[~is_spam]), spamicity[is_spam]
-    half_points = np.searchsorted(normal, spam, "left") + np.searchsorted(normal, spam, "right")
-    return float(half_points.sum() / (2 * len(spam) * len(normal)))
+    return evaluation.auc(is_spam, spamicity).value
 
 
 def f_score(is_spam: Bools, spamicity: Float64s) -> float:
-    """The mean of the two classes' F-scores, weighted by their sizes. Above 0 means spam."""
+    """Average the two classes' F-scores, weighted by their sizes. Above 0 means spam."""
     sizes = np.bincount(is_spam, minlength=2)
     called = spamicity > 0
     correct = np.bincount(is_spam[called == is_spam], minlength=2)
@@ -36,7 +34,7 @@ METRICS: dict[FitnessName, Callable[[Bools, Float64s], float]] = {"auc": auc, "f
 
 
 class Affinity:
-    """A `Fitness`. Folds and balanced sets are drawn once, so a subset always scores the same."""
+    """The paper's `Fitness`. Folds and sets are drawn once, so a subset always scores the same."""
 
     def __init__(
         self,
@@ -75,7 +73,7 @@ class Affinity:
         )
 
     def spamicity(self, subsets: Bools) -> Float64s:
-        """(subsets, hosts) The mean vote on each held-out host, fold after fold."""
+        """Return (subsets, hosts): the mean vote on each held-out host, fold after fold."""
 
         def votes_of(index: int) -> np.ndarray:
             return self._growers[index].votes(subsets, self._held_out[self._fold_of_set[index]])

@@ -4,7 +4,7 @@ import numpy as np
 
 from spamicity.jobs import Progress, silent
 from spamicity.kernels import Bools, Float64s, Int64s
-from trainer.search.interface import KEEP, Fitness, Ledger, Selection, random_strings
+from trainer.search.interface import KEEP, Fitness, SearchLog, Selection, random_strings
 
 POPULATION = 100
 CROSSOVER_RATE = 0.6
@@ -20,15 +20,15 @@ def genetic(
     generations: int | None = None,
     progress: Progress = silent,
 ) -> Selection:
-    ledger = Ledger(fitness, generations, progress)
+    log = SearchLog(fitness, generations, progress)
     chromosomes = random_strings(POPULATION, feature_count, rng)
-    scores = ledger.score(chromosomes)
-    for _ in range(ledger.generations):
+    scores = log.score(chromosomes)
+    for _ in range(log.generations):
         parents = tournament(chromosomes, scores, rng)
         chromosomes = mutation(crossover(parents, rng), rng)
-        scores = ledger.score(chromosomes)
-        ledger.end_generation(scores)
-    return ledger.selection(keep)
+        scores = log.score(chromosomes)
+        log.end_generation(scores)
+    return log.selection(keep)
 
 
 def tournament(chromosomes: Bools, scores: Float64s, rng: np.random.Generator) -> Bools:

@@ -8,7 +8,7 @@ import numpy as np
 
 from spamicity.jobs import Progress, silent
 from spamicity.kernels import Bools, Float64s, Int64s
-from trainer.search.interface import KEEP, Fitness, Ledger, Selection, random_strings
+from trainer.search.interface import KEEP, Fitness, SearchLog, Selection, random_strings
 
 COUNTRIES = 100
 IMPERIALISTS = 10
@@ -25,19 +25,19 @@ def imperialist_competitive(
     generations: int | None = None,
     progress: Progress = silent,
 ) -> Selection:
-    """Runs until one empire remains, or for `generations` at most."""
-    ledger = Ledger(fitness, generations, progress)
+    """Search until one empire remains, or for `generations` at most."""
+    log = SearchLog(fitness, generations, progress)
     countries = random_strings(COUNTRIES, feature_count, rng)
-    ruler = initial_empires(ledger.score(countries), rng)
-    for _ in range(ledger.generations):
+    ruler = initial_empires(log.score(countries), rng)
+    for _ in range(log.generations):
         countries = revolution(assimilation(countries, ruler, rng), ruler, rng)
-        power = ledger.score(countries)
+        power = log.score(countries)
         ruler = exchange(ruler, power)
         ruler = collapse(competition(ruler, power, rng), power, rng)
-        ledger.end_generation(power)
+        log.end_generation(power)
         if len(np.unique(ruler)) == 1:
             break
-    return ledger.selection(keep)
+    return log.selection(keep)
 
 
 def initial_empires(power: Float64s, rng: np.random.Generator) -> Int64s:
@@ -72,7 +72,7 @@ def exchange(ruler: Int64s, power: Float64s) -> Int64s:
 
 
 def total_power(ruler: Int64s, power: Float64s) -> tuple[Int64s, Float64s]:
-    """Equation 6, for the empires that have colonies: their imperialists and total powers."""
+    """Return the imperialists that have colonies, and their total powers (equation 6)."""
     colonies = _is_colony(ruler)
     imperialists, empire, sizes = np.unique(
         ruler[colonies], return_inverse=True, return_counts=True

@@ -7,7 +7,7 @@ import numpy as np
 
 from spamicity.jobs import Progress, silent
 from spamicity.kernels import Bools, Float64s
-from trainer.search.interface import KEEP, Fitness, Ledger, Selection, random_strings
+from trainer.search.interface import KEEP, Fitness, SearchLog, Selection, random_strings
 
 NEW_ANTIBODIES = 20
 CLONE_FACTOR = 2
@@ -28,15 +28,15 @@ def immune_clonal(
     generations: int | None = None,
     progress: Progress = silent,
 ) -> Selection:
-    ledger = Ledger(fitness, generations, progress)
+    log = SearchLog(fitness, generations, progress)
     antibodies = suppression(np.empty((0, feature_count), np.bool_), rng)
-    affinity = ledger.score(antibodies)
-    for _ in range(ledger.generations):
+    affinity = log.score(antibodies)
+    for _ in range(log.generations):
         best = clonal_selection(antibodies, affinity, keep)
         antibodies = suppression(with_mutated_clones(best, rng), rng)
-        affinity = ledger.score(antibodies)
-        ledger.end_generation(affinity)
-    return ledger.selection(keep)
+        affinity = log.score(antibodies)
+        log.end_generation(affinity)
+    return log.selection(keep)
 
 
 def clonal_selection(antibodies: Bools, affinity: Float64s, keep: int) -> Bools:
@@ -44,7 +44,7 @@ def clonal_selection(antibodies: Bools, affinity: Float64s, keep: int) -> Bools:
 
 
 def clone_counts(keep: int) -> list[int]:
-    """Equation 2: the better the antibody, the more clones."""
+    """Give better antibodies more clones (equation 2)."""
     return [int(CLONE_FACTOR * keep / place + 0.5) for place in range(1, keep + 1)]
 
 
@@ -56,7 +56,7 @@ def with_mutated_clones(best: Bools, rng: np.random.Generator) -> Bools:
 
 
 def mutation(antibody: Bools, rng: np.random.Generator) -> Bools:
-    """A copy with a few features added, or else with a few deleted."""
+    """Copy an antibody with a few features added, or else with a few deleted."""
     adding = rng.random() < 0.5
     candidates = np.flatnonzero(antibody != adding)
     mutant = antibody.copy()
@@ -65,7 +65,7 @@ def mutation(antibody: Bools, rng: np.random.Generator) -> Bools:
 
 
 def suppression(antibodies: Bools, rng: np.random.Generator) -> Bools:
-    """The paper's word for adding random antibodies, to keep the population diverse."""
+    """Add random antibodies to keep the population diverse. The name is the paper's."""
     population = _population(antibodies)
     _add_unique(population, NEW_ANTIBODIES, lambda: random_strings(1, antibodies.shape[1], rng)[0])
     return np.array(list(population.values()))

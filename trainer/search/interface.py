@@ -40,7 +40,7 @@ class Selector(Protocol):
     ) -> Selection: ...
 
 
-class Ledger:
+class SearchLog:
     """Every subset that a search has met, with its fitness, and how each generation did."""
 
     def __init__(self, fitness: Fitness, generations: int | None, progress: Progress) -> None:
@@ -52,7 +52,7 @@ class Ledger:
         self._report(0)
 
     def score(self, population: Bools) -> Float64s:
-        """Only newcomers are evaluated. A string that selects nothing scores 0."""
+        """Return each string's fitness, evaluating only new ones. An empty subset scores 0."""
         keys = [string.tobytes() for string in population]
         new = [key for key in dict.fromkeys(keys) if key not in self._scores and any(key)]
         if new:
@@ -64,7 +64,7 @@ class Ledger:
         self._report(len(self._history))
 
     def selection(self, keep: int) -> Selection:
-        """The best subsets ever met; of equals, the earliest."""
+        """Return the best subsets ever met, and of equals the earliest."""
         if len(self._history) < self.generations:
             self._report(self.generations)
         best = sorted(self._scores, key=self._scores.__getitem__, reverse=True)[:keep]
@@ -75,7 +75,7 @@ class Ledger:
 
 
 def random_strings(count: int, feature_count: int, rng: np.random.Generator) -> Bools:
-    """Each bit is a coin toss, except that every string selects something."""
+    """Draw bit strings by coin tosses, each with at least one bit set."""
     strings = rng.random((count, feature_count)) < 0.5
     empty = np.flatnonzero(~strings.any(axis=1))
     strings[empty, rng.integers(feature_count, size=len(empty))] = True

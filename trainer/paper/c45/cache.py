@@ -47,7 +47,7 @@ def new_cache(features: int, hosts: int, max_bytes: int) -> Cache:
 
 @step
 def slot_of(cache: Cache, hosts: Hosts) -> tuple[int, int]:
-    """Where in `cache.splits` the node's splits are, for the caller to read and to add to."""
+    """Find the node's place in `cache.splits`, for the caller to read and to add to."""
     fingerprint = 0
     for i in range(len(hosts)):
         fingerprint += cache.tags[hosts[i]]

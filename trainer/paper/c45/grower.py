@@ -16,7 +16,7 @@ Votes = NDArray[np.int8]
 
 
 def grow(features: Float32s, is_spam: Bools, columns: ArrayLike | None = None) -> Forest:
-    """One pruned tree, with leaves of +1 and -1, that tests only `columns` (indexes or a mask)."""
+    """Grow one pruned tree of votes that tests only `columns` (indexes or a mask)."""
     subset = np.zeros(features.shape[1], np.bool_)
     subset[slice(None) if columns is None else np.asarray(columns)] = True
     return Grower(features, is_spam, np.arange(len(is_spam))).trees(subset[None])[0]
@@ -39,11 +39,11 @@ class Grower:
         self._cache = new_cache(features.shape[1], len(rows), cache_bytes)
 
     def trees(self, subsets: Bools) -> list[Forest]:
-        """One for each row of `subsets`, (subsets, features)."""
+        """Grow a tree for each row of `subsets`, (subsets, features)."""
         return [as_forest(tree) for tree in self._grow(subsets)]
 
     def votes(self, subsets: Bools, columns: Float32s) -> Votes:
-        """(subsets, hosts) What those trees say of other hosts, given as (features, hosts)."""
+        """Grow those trees, and return their (subsets, hosts) votes on other (features, hosts)."""
         votes = np.empty((len(subsets), columns.shape[1]), np.int8)
         hosts = np.arange(columns.shape[1], dtype=np.uint32)
         _vote_each(self._grow(subsets), columns, hosts, new_visits(len(self._rows)), votes)
@@ -66,7 +66,7 @@ class Grower:
 def _grow_each(
     trees: Tree, sample: Sample, features: Features, bounds: Int64s, cache: Cache, work: Workspace
 ) -> None:
-    """Tree i may test features[bounds[i]:bounds[i + 1]]."""
+    """Grow and prune each tree. Tree i may test features[bounds[i]:bounds[i + 1]]."""
     for i in range(len(trees)):
         count = grow_unpruned(trees[i], sample, features[bounds[i] : bounds[i + 1]], cache, work)
         collapse(trees[i][:count])

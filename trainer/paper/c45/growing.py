@@ -77,7 +77,7 @@ def _find_splits(
     start, spam = level_start(work.lists, level), count_spam(hosts, sample.first_spam)
     for i in range(len(features)):
         in_order = work.lists.hosts[features[i]][start : start + len(hosts)]
-        find_split(splits[features[i]], sample, features[i], in_order, spam, work.terms)
+        find_split(splits[features[i]], sample, features[i], in_order, spam, work.entropies)
 
 
 @step

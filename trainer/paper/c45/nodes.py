@@ -33,12 +33,12 @@ Tree = NDArray[np.void]
 
 
 def new_trees(count: int, hosts: int) -> Tree:
-    """A leaf below the root has at least two hosts, which bounds the number of nodes."""
+    """Make room for trees. A leaf has at least two hosts, which bounds the number of nodes."""
     return np.empty((count, hosts + 1), NODE)
 
 
 def new_visits(hosts: int) -> Int64s:
-    """Room for `descend` in a tree that was grown on this many hosts."""
+    """Make room for `descend` in a tree that was grown on this many hosts."""
     return np.empty((hosts + 2, 3), np.int64)
 
 
@@ -49,7 +49,7 @@ def size(node: Node) -> int:
 
 @step
 def vote(node: Node) -> Any:
-    """+1 if most of the hosts are spam, else -1. Takes an array of nodes too."""
+    """Return +1 if most of the hosts are spam, else -1. It takes an array of nodes too."""
     return 2 * (2 * node["spam"] > node["end"] - node["start"]) - 1
 
 
@@ -95,9 +95,10 @@ def descend(tree: Tree, top: int, hosts: Hosts, columns: Float32s, visits: Int64
 
 
 def as_forest(tree: Tree) -> Forest:
-    """Only the nodes that pruning left attached, level by level."""
+    """Convert the nodes that pruning left attached to a forest, level by level."""
     levels = [tree[:1]]
-    while len(splits := levels[-1][levels[-1]["feature"] != LEAF]):
+    while (levels[-1]["feature"] != LEAF).any():
+        splits = levels[-1][levels[-1]["feature"] != LEAF]
         levels.append(tree[np.column_stack([splits["left"], splits["right"]]).ravel()])
     nodes = np.concatenate(levels)
     is_split = nodes["feature"] != LEAF

@@ -60,7 +60,7 @@ def prune(tree: Tree, sample: Sample, work: Workspace) -> None:
 
 @step
 def estimated_errors(hosts: int, spam: int) -> float:
-    """A leaf's errors at the upper confidence limit of its error rate."""
+    """Estimate a leaf's errors at the upper confidence limit of its error rate."""
     errors = min(spam, hosts - spam)
     if errors == 0:
         return hosts * (1 - math.exp(math.log(CONFIDENCE) / hosts))
@@ -73,7 +73,7 @@ def estimated_errors(hosts: int, spam: int) -> float:
 def _errors_if_raised(
     tree: Tree, top: int, sibling: Node, sample: Sample, work: Workspace
 ) -> float:
-    """A branch's estimated errors if it took its sibling's hosts as well as its own."""
+    """Estimate a branch's errors if it took its sibling's hosts as well as its own."""
     guests, visits = work.guests[: size(sibling)], work.visits
     for i in range(len(guests)):
         guests[i] = work.hosts[sibling["start"] + i]

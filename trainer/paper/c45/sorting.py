@@ -65,7 +65,7 @@ def sort_marked(lists: SortedLists, order: Hosts, feature: int, level: int) -> N
 
 @step
 def _keep(source: Hosts, wanted: Bools, target: Hosts) -> int:
-    """With no branch, at the price of writing one place past the last host kept."""
+    """Copy the wanted hosts and count them. To need no branch, it writes one place too far."""
     kept = np.uint64(0)
     for i in range(len(source)):
         host = target[kept] = source[i]

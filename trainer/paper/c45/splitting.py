@@ -20,14 +20,14 @@ TOLERANCE = round(1e-6 * BIT)
 AVERAGE_SLACK = round(1e-3 * BIT)
 
 
-def new_terms(hosts: int) -> Int64s:
-    """Room for `_tabulate`."""
+def new_entropy_table(hosts: int) -> Int64s:
+    """Make room for `_tabulate`."""
     return np.zeros((3, hosts + 2), np.int64)
 
 
 @step
 def find_split(
-    split: Split, sample: Sample, feature: int, hosts: Hosts, spam: int, terms: Int64s
+    split: Split, sample: Sample, feature: int, hosts: Hosts, spam: int, entropies: Int64s
 ) -> None:
     """Fill in `split`, from a node's hosts in the feature's order."""
     split["gain"] = split["ratio"] = 0
@@ -39,29 +39,29 @@ def find_split(
     if known < 2 * MIN_LEAF:
         return
 
-    _tabulate(n_log_n, known, terms[0])
-    _tabulate(n_log_n, spam, terms[1])
-    _tabulate(n_log_n, known - spam, terms[2])
+    _tabulate(n_log_n, known, entropies[0])
+    _tabulate(n_log_n, spam, entropies[1])
+    _tabulate(n_log_n, known - spam, entropies[2])
     tolerance = TOLERANCE * total
-    saved, left, cuts = _scan(values, hosts[:known], sample.first_spam, terms, tolerance)
+    saved, left, cuts = _scan(values, hosts[:known], sample.first_spam, entropies, tolerance)
     # Release 8's description-length penalty: the bits that it takes to name one of the cuts.
     gain = saved - n_log_n[cuts] / max(cuts, 1)
     if gain > tolerance:
-        split_information = terms[0, left] + _information(n_log_n, total, known)
+        split_information = entropies[0, left] + _information(n_log_n, total, known)
         split["gain"], split["ratio"] = gain / total, gain / split_information * BIT
         split["cut"] = _midpoint(values[hosts[left - 1]], values[hosts[left]])
 
 
 @step
 def _scan(
-    values: Float32s, hosts: Hosts, first_spam: int, terms: Int64s, tolerance: int
+    values: Float32s, hosts: Hosts, first_spam: int, entropies: Int64s, tolerance: int
 ) -> tuple[int, int, int]:
-    """The information saved by the best cut, the hosts to its left, and the number of cuts.
+    """Return the best cut's information gain, the hosts to its left, and the number of cuts.
 
     Training spends its time in this loop. Classes alternate at random, so trying every cut with
     no branch is quicker than picking out those at class boundaries.
     """
-    of_all, of_spam, of_normal = terms[0], terms[1], terms[2]
+    of_all, of_spam, of_normal = entropies[0], entropies[1], entropies[2]
     smallest = min(max((len(hosts) + 19) // 20, MIN_LEAF), 25)
     spam = np.uint64(0)
     for i in range(smallest - 1):
@@ -83,24 +83,24 @@ def _scan(
 
 
 @step
-def _tabulate(n_log_n: Int64s, total: int, terms: Int64s) -> None:
-    """The information in each way to part `total` hosts. The last place notes which total."""
-    if terms[-1] != total:
-        terms[-1] = total
+def _tabulate(n_log_n: Int64s, total: int, entropies: Int64s) -> None:
+    """List the information in each way to part `total` hosts. The last place notes the total."""
+    if entropies[-1] != total:
+        entropies[-1] = total
         for part in range(total + 1):
-            terms[part] = _information(n_log_n, total, part)
+            entropies[part] = _information(n_log_n, total, part)
 
 
 @step
 def _information(n_log_n: Int64s, total: int, part: int) -> int:
-    """The entropy of a group that falls into two parts, times its size."""
+    """Compute the entropy of a group that falls into two parts, times its size."""
     rest = total - part
     return int(n_log_n[np.uint64(total)] - n_log_n[np.uint64(part)] - n_log_n[np.uint64(rest)])
 
 
 @step
 def _midpoint(low: np.float32, high: np.float32) -> float:
-    """Rounded down to a float32, so that every value stays on its side of the exact midpoint."""
+    """Round the midpoint down to a float32, so that every value stays on its side of it."""
     exact = (np.float64(low) + np.float64(high)) / 2
     rounded = np.float32(exact)
     if not rounded < high:
@@ -110,7 +110,7 @@ def _midpoint(low: np.float32, high: np.float32) -> float:
 
 @step
 def best_feature(splits: Splits, features: Features) -> int:
-    """The highest gain ratio among the features of at least average gain, or LEAF."""
+    """Find the highest gain ratio among features of at least average gain, or return LEAF."""
     total_gain = useful = 0
     for i in range(len(features)):
         total_gain += splits[features[i]]["gain"]
@@ -128,7 +128,7 @@ def best_feature(splits: Splits, features: Features) -> int:
 
 @step
 def threshold(sample: Sample, feature: int, cut: float) -> float:
-    """C4.5 tests against a value that it has seen: the sample's greatest at or below the cut."""
+    """Find the sample's greatest value at or below the cut, as C4.5 tests values it has seen."""
     values, order = sample.columns[feature], sample.order[feature]
     low, span = 0, len(order)
     while span > 1:

@@ -8,7 +8,7 @@ from spamicity.kernels import Int64s
 from trainer.paper.c45.nodes import new_visits
 from trainer.paper.c45.sample import Features, Hosts
 from trainer.paper.c45.sorting import SortedLists, new_lists
-from trainer.paper.c45.splitting import new_terms
+from trainer.paper.c45.splitting import new_entropy_table
 
 
 class Workspace(NamedTuple):
@@ -19,7 +19,7 @@ class Workspace(NamedTuple):
     unknown: Features
     """Those whose split of the present node is not in the cache."""
     lists: SortedLists
-    terms: Int64s
+    entropies: Int64s
     guests: Hosts
     """A smaller branch's hosts, on trial in the larger."""
     visits: Int64s
@@ -31,7 +31,7 @@ def new_workspace(features: int, hosts: int) -> Workspace:
         pending=np.empty(hosts + 1, np.int64),
         unknown=np.empty(features, np.uint32),
         lists=new_lists(features, hosts),
-        terms=new_terms(hosts),
+        entropies=new_entropy_table(hosts),
         guests=np.empty(hosts, np.uint32),
         visits=new_visits(hosts),
     )

@@ -1,27 +1,21 @@
-"""The two ways to make an ICFSUS ensemble: search for subsets, then grow trees on them."""
-
-from collections.abc import Callable
+"""The paper's recipe: search for feature subsets, then grow C4.5 trees on them."""
 
 from spamicity.jobs import Progress
 from spamicity.kernels import Bools, Float32s, Int64s
 from spamicity.model import Ensemble
-from trainer.boosting.planning import default_plan
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
 from trainer.paper import ensemble as paper
 from trainer.paper.affinity import Affinity
-from trainer.plan import Plan, bounded_sample, every_feature
+from trainer.plan import TrainingPlan, bounded_sample, every_feature
 from trainer.search import SELECTORS
 from trainer.settings import Settings
-
-Recipe = Callable[[LabelledHosts, Int64s, Settings, Progress], Plan]
-"""From the training hosts and their groups."""
 
 
 def paper_plan(
     table: LabelledHosts, groups: Int64s, settings: Settings, progress: Progress
-) -> Plan:
-    """ICFSUS-EC4.5 as Lu et al. give it, on a bounded sample.
+) -> TrainingPlan:
+    """Plan ICFSUS-EC4.5 as Lu et al. give it, on a bounded sample.
 
     C4.5's trees grow with their sets, and the sets multiply with the imbalance, so on a whole
     large table the model would be too slow to serve.
@@ -51,12 +45,9 @@ def paper_plan(
         return paper.ensemble(features[rows], is_spam[rows], subsets, seed=seed, jobs=jobs)
 
     if len(rows) == len(table.is_spam):
-        return Plan(selection, fit)
+        return TrainingPlan(selection, fit)
     caution = (
         f"to stay quick to score, the paper's model learnt from {len(rows):,} of"
         f" {len(table.is_spam):,} training hosts; --recipe default draws on them all"
     )
-    return Plan(selection, fit, (caution,))
-
-
-RECIPES: dict[str, Recipe] = {"default": default_plan, "paper": paper_plan}
+    return TrainingPlan(selection, fit, (caution,))
