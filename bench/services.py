@@ -90,7 +90,7 @@ def json_records(table: LabelledHosts, count: int, bad_one_in: int = 0):
     for number in range(count):
         host, body = host_of(table, number).encode(), bodies[number % len(bodies)]
         if bad_one_in and number % bad_one_in == 0:
-            body = body[:-40] if number // bad_one_in % 2 else body.replace(b'":0.0,', b'":"n/a",')
+            body = body[:-40] if number // bad_one_in % 2 else body.replace(b'":0.0,', b'":"many",')
         yield host, b'{"host":"%s","id":"%d",%s' % (host, number, body)
 
 

@@ -13,7 +13,7 @@ from publicsuffixlist import PSLFILE, PublicSuffixList
 from spamicity.errors import SpamicityError
 
 MAX_NAME_LENGTH = 253
-_MAX_URL_LENGTH = 8192
+_MAX_ORIGIN_LENGTH = 8192
 _DEFAULT_PORTS = (None, 80, 443)  # Whatever the scheme, which the canonical form forgets.
 
 # They give their users subdomains or pages, but the Public Suffix List does not always say so.
@@ -28,9 +28,11 @@ _PLATFORMS = (
 
 # Wider than the standards allow, because real hosts have underscores and stray hyphens.
 _is_plain_name = re.compile(r"[a-z0-9_-]{1,63}+(?:\.[a-z0-9_-]{1,63}+)*+").fullmatch
+_match_web_address = re.compile(r"https?://([^/?#]*)").match
+_match_up_to_path = re.compile(r"[^/]*//[^/?#]*").match
 _has_scheme = re.compile(r"(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//").match
 # urlsplit drops tabs and newlines, and reads a backslash otherwise than browsers do.
-_has_unsafe_authority = re.compile(r"[^/]*//[^/?#]*[\x00-\x20\\]").match
+_has_unsafe_character = re.compile(r"[\x00-\x20\\]").search
 
 
 class BadHost(SpamicityError):
@@ -44,6 +46,9 @@ def canonical_host(text: str) -> str:
     """
     if len(text) <= MAX_NAME_LENGTH and _is_plain_name(text):
         return text
+    url = _match_web_address(text)
+    if url and len(url[1]) <= MAX_NAME_LENGTH and _is_plain_name(url[1]):
+        return url[1]
     try:
         return _host_of_url(text.strip())
     except ValueError:
@@ -91,10 +96,10 @@ def _domains_with_tenants() -> frozenset[str]:
 
 
 def _host_of_url(text: str) -> str:
-    url = text if _has_scheme(text) else f"//{text}"
-    if len(url) > _MAX_URL_LENGTH or _has_unsafe_authority(url):
+    origin = _match_up_to_path(text if _has_scheme(text) else f"//{text}")
+    if not origin or len(origin[0]) > _MAX_ORIGIN_LENGTH or _has_unsafe_character(origin[0]):
         raise ValueError(text)
-    parts = urlsplit(url)
+    parts = urlsplit(origin[0])
     if parts.username is not None and not parts.scheme:  # An e-mail address, not a site.
         raise ValueError(text)
     authority = parts.netloc.rpartition("@")[2]

@@ -50,7 +50,7 @@ class _IndexFile(caching.IndexDataCacheFile):
     def _load_index(self) -> object:
         """Treat an index as empty if it names a class that an upgrade has taken away."""
         try:
-            return super()._load_index()
+            return super()._load_index()  # type: ignore[no-untyped-call]
         except (AttributeError, ImportError):
             return {}
 
@@ -68,7 +68,7 @@ class _Cache(caching.FunctionCache):
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
         name = self._impl.filename_base + ("-checked" if checks_bounds else "")
         digest = _digest_of_sources(function.__module__)
-        self._cache_file = _IndexFile(self.cache_path, name, digest)
+        self._cache_file = _IndexFile(self.cache_path, name, digest)  # type: ignore[no-untyped-call]
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):  # The disk is read-only or full, and the kernel works all the same.

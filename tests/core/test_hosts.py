@@ -22,10 +22,13 @@ from spamicity.hosts import BadHost, canonical_host, without_port
         ("例え\u3002テスト", "xn--r8jz45g.xn--zckzah"),
         ("http://www.m%c3%bcller.example/", "www.xn--mller-kva.example"),
         ("I\N{HEAVY BLACK HEART}.example", "xn--i-7iq.example"),
+        ("https://example.com?" + "x" * 9000, "example.com"),
+        ("HTTP://Example.com/" + "x" * 9000, "example.com"),
         ("%41.example.", "a.example"),
         ("192.0.2.1:81", "192.0.2.1:81"),
         ("http://[2001:DB8:0::1]:80/", "[2001:db8::1]"),
     ],
+    ids=lambda text: ascii(text[:30]),
 )
 def test_every_spelling_of_a_host_gives_its_one_key(written, canonical):
     assert canonical_host(written) == canonical
