@@ -1,24 +1,19 @@
 """`spamicity blocklist`"""
 
 import sys
-import time
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from spamicity.errors import SpamicityError
-from spamicity.overrides import read_overrides
+from spamicity.overrides import Overrides, read_overrides
 from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, TopicOptions, run_with_kafka
 from stream.kafka.connection import KafkaSettings, TopicSettings
-from stream.verdicts.blocklist import (
-    FORMATS,
-    FormatName,
-    age_in_milliseconds,
-    blocked_hosts,
-    check_growth,
-)
+from stream.timestamps import now_in_ms
+from stream.verdicts.blocklist import FORMATS, FormatName, Policy, age_in_milliseconds
+from stream.verdicts.guard import update_file
 from stream.verdicts.latest import read_latest
 
 
@@ -40,36 +35,48 @@ def blocklist(
     format
         One host a line, or rules for Nutch's urlfilter-fast or StormCrawler's FastURLFilter.
     output
-        A file to replace atomically. Without it the list goes to stdout, and growth is not checked.
+        A file to replace atomically. Without it the list goes to stdout, and is not guarded.
     max_age
         How long a verdict blocks its host, as 90m, 12h, 30d or 8w.
     overrides
         A file of hosts and domains to allow or deny, whatever their verdicts say.
     max_growth
-        The share by which the output file may grow in one run.
+        The share by which the output file may grow within a week.
     force
-        Write the file however much it grows.
+        Write the file however much it grows, and drop hosts that vanished from the topic.
     """
-    rules, age = FORMATS[format], age_in_milliseconds(max_age)
-    overriding = read_overrides(overrides) if overrides else None
-    if overrides and output and output.exists() and output.samefile(overrides):
+    file_format, max_age_ms = FORMATS[format], age_in_milliseconds(max_age)
+    rules = read_overrides(overrides) if overrides else Overrides({}, {})
+    if output and output.exists() and any(map(output.samefile, rules.files)):
         raise SpamicityError(f"--output would overwrite the overrides in {output}: name another")
+    for message in rules.notices:
+        notice(message)
     topic = (topics or TopicSettings()).output_topic
-    standings, unreadable = run_with_kafka(read_latest(kafka or KafkaSettings(), topic))
-    blocked = blocked_hosts(standings, overriding, round(time.time() * 1000) - age)
-    hosts = list(filter(rules.can_name, blocked))
+    latest, unreadable = run_with_kafka(read_latest(kafka or KafkaSettings(), topic))
+    policy = Policy(now_in_ms(), max_age_ms, rules)
+    blocked = policy.blocked_hosts(latest.items())
+    hosts = file_format.nameable(blocked)
+    domains = file_format.domains(policy)
+    counts = {
+        "Domains blocked": len(domains),
+        f"Hosts left out, as {format} rules cannot name a port": len(blocked) - len(hosts),
+        "Denied domains of which only the hosts with a verdict are listed": (
+            len(policy.denied_domains()) - len(domains)
+        ),
+        "Spam verdicts that expire wrongly, as they are not dated in milliseconds": (
+            sum(map(policy.is_misdated, latest.values()))
+        ),
+        "Records passed over, as they are not verdicts": unreadable,
+    }
 
-    def is_known(host: str) -> bool:
-        return host in standings or bool(overriding and overriding.match(host))
-
+    refusals: list[str] = []
     if output is None:
-        sys.stdout.writelines(rules.text(hosts))
+        sys.stdout.writelines(file_format.text(hosts, policy))
     else:
-        if not force:
-            check_growth(output, rules, hosts, max_growth, is_known)
-        rules.write(output, hosts)
-    notice(f"Hosts blocked: {len(hosts):,}. Hosts in {topic}: {len(standings):,}.")
-    if left_out := len(blocked) - len(hosts):
-        notice(f"Hosts left out, as {format} rules cannot name a port: {left_out:,}.")
-    if unreadable:
-        notice(f"Records passed over, as they are not verdicts: {unreadable:,}.")
+        hosts, refusals = update_file(output, file_format, latest, policy, max_growth, force)
+    notice(f"Hosts blocked: {len(hosts):,}. Hosts in {topic}: {len(latest):,}.")
+    for what, count in counts.items():
+        if count:
+            notice(f"{what}: {count:,}.")
+    if refusals:
+        raise SpamicityError(f"{output}: " + ". Also, ".join(refusals))

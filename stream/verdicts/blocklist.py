@@ -1,8 +1,9 @@
-"""From each host's latest verdict to a crawler's filter file."""
+"""Decide which hosts are blocked, and write them as a crawler's filter rules."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -10,111 +11,131 @@ from spamicity.errors import SpamicityError
 from spamicity.files import replacing
 from spamicity.hosts import without_port
 from spamicity.overrides import Overrides
+from spamicity.verdicts import Override
 from stream.verdicts.latest import LatestLabel
 
 FormatName = Literal["hosts", "nutch", "stormcrawler"]
 
-GROWTH_ALWAYS_ALLOWED = 50
-"""In hosts. A short list can double by chance."""
+DAY_MS = 86_400_000
 
-_HOSTS_A_CHUNK = 65_536
-_MILLISECONDS = {"s": 1_000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+_HOSTS_PER_CHUNK = 65_536
+_YEAR_1973_MS = 10**11  # Any date in seconds is a smaller number.
+_MILLISECONDS = {"s": 1_000, "m": 60_000, "h": 3_600_000, "d": DAY_MS, "w": 7 * DAY_MS}
 _match_age = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhdwSHDW])").fullmatch  # M may mean months.
+_match_host_rule = re.compile(
+    r'(?:Host |\{"scope": "host:)?((?:[\w.-]+|\[[\w:.]+\])(?::\d+)?)(?:"|$)'
+).match
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What blocks a host at one moment. A verdict expires, but an override does not."""
+
+    now_ms: int
+    max_age_ms: int
+    overrides: Overrides
+
+    @property
+    def oldest_block_ms(self) -> int:
+        return self.now_ms - self.max_age_ms
+
+    def are_blocked(self, hosts: Sequence[str], latest: Iterable[LatestLabel | None]) -> list[bool]:
+        """Say for each canonical host if it is blocked, given its latest verdict or None."""
+        oldest = self.oldest_block_ms
+        blocked = [label is not None and label.blocks(oldest) for label in latest]
+        for row, override in self.overrides.matches(hosts).items():
+            blocked[row] = override == "deny"
+        return blocked
+
+    def blocked_hosts(self, latest: Iterable[tuple[str, LatestLabel]]) -> list[str]:
+        """List in order the hosts that are denied by name, or have a verdict and are blocked."""
+        blocked = set(_with_override(self.overrides.hosts.items(), "deny"))
+        judged = (pair for pair in latest if pair[1].label is not None)
+        for chunk in iter(lambda: dict(islice(judged, _HOSTS_PER_CHUNK)), {}):
+            hosts = list(chunk)
+            answers = zip(hosts, self.are_blocked(hosts, chunk.values()), strict=True)
+            blocked.update(host for host, is_blocked in answers if is_blocked)
+        return sorted(blocked)
+
+    def denied_domains(self) -> list[str]:
+        return sorted(_with_override(self.overrides.domains.items(), "deny"))
+
+    def wholly_denied_domains(self) -> list[str]:
+        """List the denied domains that have no allowed host or domain under them."""
+        rules = chain(self.overrides.hosts.items(), self.overrides.domains.items())
+        with_exceptions = set()
+        for allowed in _with_override(rules, "allow"):
+            labels = without_port(allowed).split(".")
+            with_exceptions.update(".".join(labels[start:]) for start in range(len(labels)))
+        return [domain for domain in self.denied_domains() if domain not in with_exceptions]
+
+    def is_misdated(self, latest: LatestLabel) -> bool:
+        """Say if a spam verdict's time is not in milliseconds, so that it expires wrongly."""
+        is_plausible = _YEAR_1973_MS <= latest.recorded_at <= self.now_ms + DAY_MS
+        return latest.label == "spam" and not is_plausible
 
 
 @dataclass(frozen=True)
 class Format:
-    """Canonical hosts hold no character that any of the formats would have to escape."""
+    """How one crawler's rules are written. A canonical host has nothing that needs escaping."""
 
-    rule: Callable[[str], str]
-    host_pattern: str
-    """Matches the first line of a rule, and no other line, with its host as the group."""
+    host_rule: str
+    domain_rule: str | None = None
     has_ports: bool = False
+    """Nutch and StormCrawler look a rule up by name alone, and would block every other port."""
     opening: str = ""
     separator: str = ""
     closing: str = ""
 
-    def can_name(self, host: str) -> bool:
-        """Both crawlers look rules up by the name alone, and would block every other port too."""
-        return self.has_ports or without_port(host) == host
+    def nameable(self, hosts: Iterable[str]) -> list[str]:
+        """Leave out the hosts that this format has no rule for."""
+        return [host for host in hosts if self.has_ports or without_port(host) == host]
 
-    def text(self, hosts: Sequence[str]) -> Iterator[str]:
+    def domains(self, policy: Policy) -> list[str]:
+        """List the domains that get a rule. Neither crawler can make an exception to one."""
+        return policy.wholly_denied_domains() if self.domain_rule else []
+
+    def text(self, hosts: Iterable[str], policy: Policy) -> Iterator[str]:
+        """Yield the file's text in pieces."""
+        domain_rules = map((self.domain_rule or "").format, self.domains(policy))
+        rules = chain(domain_rules, map(self.host_rule.format, hosts))
         yield self.opening
-        for start in range(0, len(hosts), _HOSTS_A_CHUNK):
-            rules = self.separator.join(map(self.rule, hosts[start : start + _HOSTS_A_CHUNK]))
-            yield self.separator + rules if start else rules
+        for number, chunk in enumerate(iter(lambda: list(islice(rules, _HOSTS_PER_CHUNK)), [])):
+            yield (self.separator if number else "") + self.separator.join(chunk)
         yield self.closing
 
-    def write(self, path: Path, hosts: Sequence[str]) -> None:
+    def write(self, path: Path, hosts: Iterable[str], policy: Policy) -> None:
+        """Replace a file atomically."""
         with replacing(path) as file:
-            file.writelines(map(str.encode, self.text(hosts)))
-
-    def hosts_in(self, path: Path) -> Iterator[str]:
-        with path.open(encoding="utf-8", errors="replace") as lines:
-            matches = map(re.compile(self.host_pattern).match, lines)
-            yield from (match[1] for match in matches if match)
+            file.writelines(map(str.encode, self.text(hosts, policy)))
 
 
 # The pattern is .* and not .+, which would let http://host through by its empty path.
 FORMATS: dict[FormatName, Format] = {
-    "hosts": Format("{}\n".format, r"(\S+)", has_ports=True),
-    "nutch": Format("Host {}\n  DenyPath .*\n".format, r"Host (\S+)"),
+    "hosts": Format("{}\n", has_ports=True),
+    "nutch": Format("Host {}\n  DenyPath .*\n", "Domain {}\n  DenyPath .*\n"),
     "stormcrawler": Format(
-        '\n{{"scope": "host:{}", "patterns": ["DenyPath .*"]}}'.format,
-        r'{"scope": "host:([^"]+)"',
-        opening="[",
+        '\n{{"scope": "host:{}", "patterns": ["DenyPath .*"]}}',
+        '\n{{"scope": "domain:{}", "patterns": ["DenyPath .*"]}}',
+        opening='{"rules": [',
         separator=",",
-        closing="\n]\n",
+        closing="\n]}\n",
     ),
 }
 
 
+def hosts_in_file(path: Path) -> Iterator[str]:
+    """Yield the hosts that have a rule in a file of any of the formats."""
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        yield from (match[1] for match in map(_match_host_rule, lines) if match)
+
+
 def age_in_milliseconds(text: str) -> int:
-    if not (match := _match_age(text.strip())) or not float(match[1]):
+    match = _match_age(text.strip())
+    if not match or not float(match[1]):
         raise SpamicityError(f"{text!r} is not an age: give --max-age as 90m, 12h, 30d or 8w")
     return round(float(match[1]) * _MILLISECONDS[match[2].lower()])
 
 
-def blocked_hosts(
-    standings: Mapping[str, LatestLabel], overrides: Overrides | None, observed_since: int
-) -> list[str]:
-    """In order. A verdict expires; an override holds for as long as it is in the file."""
-    hosts = list(standings)
-    denied = overrides.denied_hosts() if overrides else []
-    blocked = [host for host in denied if host not in standings]
-    for start in range(0, len(hosts), _HOSTS_A_CHUNK):
-        chunk = hosts[start : start + _HOSTS_A_CHUNK]
-        overridden = overrides.matches(chunk) if overrides else {}
-        for row, host in enumerate(chunk):
-            override = overridden.get(row)
-            if override == "deny" or (not override and standings[host].blocks(observed_since)):
-                blocked.append(host)
-    blocked.sort()
-    return blocked
-
-
-def check_growth(
-    path: Path,
-    format: Format,
-    hosts: Sequence[str],
-    max_growth: float,
-    is_known: Callable[[str], bool],
-) -> None:
-    """A bad model or feature feed shows as a jump, and must not reach the crawler unseen.
-
-    Hosts that are known, and no longer among `hosts`, are taken off the list all the same.
-    """
-    if not path.is_file():
-        return
-    before = sum(1 for _ in format.hosts_in(path))
-    if len(hosts) - before <= max(before * max_growth, GROWTH_ALWAYS_ALLOWED):
-        return
-    blocked, outcome = set(hosts), "it is left as it was"
-    kept = [host for host in format.hosts_in(path) if host in blocked or not is_known(host)]
-    if len(kept) < before:
-        format.write(path, kept)
-        outcome = f"none was added, and {before - len(kept):,} no longer blocked were taken off"
-    raise SpamicityError(
-        f"{path} would grow from {before:,} to {len(hosts):,} hosts, so {outcome}: "
-        "check the model and its input, then use --force if the growth is right"
-    )
+def _with_override(rules: Iterable[tuple[str, Override]], wanted: Override) -> Iterator[str]:
+    return (name for name, override in rules if override == wanted)

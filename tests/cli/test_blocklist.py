@@ -48,7 +48,9 @@ def test_nutch_rules_name_exact_hosts_and_leave_out_ports(cli, topic):
 
 def test_stormcrawler_rules_are_json_with_a_host_scope_each(cli, topic):
     rules = json.loads(cli("blocklist", *topic.options, "--format", "stormcrawler").out)
-    assert rules == [{"scope": f"host:{name}", "patterns": ["DenyPath .*"]} for name in NAMES]
+    assert rules == {
+        "rules": [{"scope": f"host:{name}", "patterns": ["DenyPath .*"]} for name in NAMES]
+    }
 
 
 def test_overrides_win_over_verdicts_and_do_not_expire(cli, topic, tmp_path):
@@ -65,22 +67,22 @@ def test_overrides_win_over_verdicts_and_do_not_expire(cli, topic, tmp_path):
 
 def test_output_is_replaced_whole_and_keeps_its_mode_and_link(cli, topic, tmp_path):
     target, link = tmp_path / "rules.txt", tmp_path / "link"
-    target.write_text("before.example\n")
+    target.write_text("cleared.example\n")
     target.chmod(0o640)
     link.symlink_to(target)
     with target.open() as opened_before:
         assert cli("blocklist", *topic.options, "--output", link)[:2] == (0, "")
-        assert opened_before.read() == "before.example\n"
+        assert opened_before.read() == "cleared.example\n"
     assert target.read_text().split()[:3] == NAMES
     assert stat.S_IMODE(target.stat().st_mode) == 0o640
-    assert sorted(tmp_path.iterdir()) == [link, target]
+    assert sorted(tmp_path.iterdir()) == [tmp_path / ".rules.txt.history", link, target]
 
 
 @pytest.mark.parametrize("format", ["hosts", "nutch", "stormcrawler"])
 def test_sudden_growth_is_refused_until_forced(cli, broker, tmp_path, format):
     topic, output = VerdictTopic(broker.bootstrap), tmp_path / "rules"
     command = ["blocklist", *topic.options, "--format", format, "--output", output]
-    for count in (200, 300):
+    for count in (300, 400):
         topic.add(*(verdict(f"{n}.example") for n in range(count)))
         assert cli(*command).status == 0
     before = output.read_text()
@@ -91,11 +93,28 @@ def test_sudden_growth_is_refused_until_forced(cli, broker, tmp_path, format):
     assert "from 300 to 451 hosts" in err
     topic.add(verdict("7.example", "normal", at=NOW + 1), verdict("more.example"))
     assert cli(*command).status == 1
-    assert set(re.findall(r"\d+(?=\.example)", output.read_text())) == set(map(str, range(300))) - {
+    assert set(re.findall(r"\d+(?=\.example)", output.read_text())) == set(map(str, range(400))) - {
         "7"
     }
     assert cli(*command, "--force").status == 0
     assert output.read_text().count(".example") == 451
+
+
+def test_lost_topic_is_refused_and_the_list_recovers_by_itself(cli, broker, tmp_path):
+    verdicts, output = [verdict(f"{n}.example") for n in range(100)], tmp_path / "rules"
+    cli("blocklist", *VerdictTopic(broker.bootstrap, verdicts).options, "--output", output)
+    before, new_topic = output.read_text(), VerdictTopic(broker.bootstrap)
+    status, _, err = cli("blocklist", *new_topic.options, "--output", output)
+    assert (status, len(before.split()), output.read_text()) == (1, 100, before)
+    assert "100 blocked hosts vanished" in err
+    new_topic.add(*verdicts)
+    assert cli("blocklist", *new_topic.options, "--output", output).status == 0
+
+
+def test_spam_verdicts_dated_in_another_unit_are_reported(cli, broker):
+    times = {"seconds.test": NOW // 1000, "micro.test": NOW * 1000, "old.test": NOW - 900 * DAY}
+    topic = VerdictTopic(broker.bootstrap, [verdict(host, at=at) for host, at in times.items()])
+    assert "not dated in milliseconds: 2." in cli("blocklist", *topic.options).err
 
 
 def test_the_overrides_file_is_never_the_output(cli, tmp_path):
@@ -144,7 +163,7 @@ def test_wrong_or_missing_topic_leaves_the_file_alone(cli, broker, tmp_path):
 
 def test_empty_topic_gives_an_empty_list_that_still_parses(cli, broker):
     options = VerdictTopic(broker.bootstrap).options
-    assert json.loads(cli("blocklist", *options, "--format", "stormcrawler").out) == []
+    assert json.loads(cli("blocklist", *options, "--format", "stormcrawler").out) == {"rules": []}
 
 
 @pytest.mark.parametrize("age", ["30", "0d", "soon", "1y", "6M"])
