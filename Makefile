@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
 BENCHMARKS ?= scoring pipeline latency footprint search score_file extract blocklist monitoring commands growth
+KERNEL_TESTS := tests/core/test_json_decoder.py tests/core/test_scoring.py
 
-.PHONY: install demo test lint verify bench pins
+.PHONY: install demo test lint lowest bounds verify bench pins
 
 install: $(VENV)/.product
 
@@ -19,6 +20,15 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every module must import with each library at the lowest version that pyproject.toml allows.
+lowest: $(VENV)/.lint
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .cache/lowest
+	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable '.[all]'
+	.cache/lowest/bin/python tests/import_everything.py
+
+bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS) $(ARGS)
 
 verify: $(VENV)/.test
 	$(BIN)/pytest -m slow --capture=no $(ARGS)

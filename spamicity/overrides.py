@@ -60,10 +60,6 @@ class Overrides:
     def __len__(self) -> int:
         return len(self.hosts) + len(self.domains)
 
-    def denied_hosts(self) -> list[str]:
-        """List the hosts that are denied by name. A domain's rule names no hosts."""
-        return [host for host, override in self.hosts.items() if override == "deny"]
-
     def match(self, host: str) -> Override | None:
         """Find the override for one host."""
         return most_specific(host, self.hosts, self.domains)

@@ -34,6 +34,8 @@ class Reason(msgspec.Struct, frozen=True, gc=False):
 
 
 class Verdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What a model and the overrides say of one host. Block only where `label` is "spam"."""
+
     host: str
     id: RecordId = None
     label: Label

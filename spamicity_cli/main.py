@@ -1,9 +1,12 @@
 """The entry point. A command's module is imported only when it runs, which keeps `--help` quick."""
 
 import gc
+import json
 import os
+import shlex
 import sys
-from importlib.metadata import version
+from importlib.metadata import distribution, version
+from urllib.parse import unquote, urlsplit
 
 from cyclopts import App, CycloptsError, Parameter, UnknownCommandError
 
@@ -82,12 +85,27 @@ def run(arguments: list[str]) -> int:
         return _fail(str(error))
     except ImportError as error:  # cyclopts wraps the failure of a command's own imports.
         module = (getattr(error.__cause__ or error, "name", None) or "").partition(".")[0]
-        if (extra := _EXTRA_OF_MODULE.get(module)) is None:
+        extra = _EXTRA_OF_MODULE.get(module)
+        if extra is None:
             raise
-        return _fail(f"this needs {module}: install Spamicity with its [{extra}] extra")
+        return _fail(f"this needs {module}; install the [{extra}] extra: {_install_command(extra)}")
     except KeyboardInterrupt:
         return _fail("interrupted", EXIT_INTERRUPTED)
     return status or 0
+
+
+def _install_command(extra: str) -> str:
+    """Write a command that adds an extra, from wherever pip got this installation."""
+    origin = json.loads(distribution("spamicity").read_text("direct_url.json") or "{}")
+    requirement, options = f"spamicity[{extra}]", []
+    if "vcs_info" in origin:
+        source = origin["vcs_info"]
+        requirement += f" @ {source['vcs']}+{origin['url']}@{source['commit_id']}"
+    elif origin.get("dir_info", {}).get("editable"):
+        requirement, options = f"{unquote(urlsplit(origin['url']).path)}[{extra}]", ["--editable"]
+    elif origin:
+        requirement += f" @ {origin['url']}"
+    return shlex.join([sys.executable, "-m", "pip", "install", *options, requirement])
 
 
 def _fail(message: str, status: int = EXIT_FAILED) -> int:

@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -38,10 +39,12 @@ def test_a_missing_extra_is_named(tmp_path):
     hide = "import sys; sys.modules['pyarrow'] = None; import spamicity_cli.__main__"
     command = [sys.executable, "-c", hide, "train", "hosts.csv", "--registry", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert (
-        result.stderr
-        == "spamicity: this needs pyarrow: install Spamicity with its [tables] extra\n"
-    )
+    cause, _, command = result.stderr.partition(" extra: ")
+    assert cause == "spamicity: this needs pyarrow; install the [tables] extra"
+    *pip, requirement = shlex.split(command)
+    assert pip[:4] == [sys.executable, "-m", "pip", "install"]
+    assert "[tables]" in requirement
+    assert "/" in requirement  # By its name alone, pip would look for it in a public index.
 
 
 @pytest.mark.parametrize(

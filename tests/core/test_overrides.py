@@ -58,7 +58,6 @@ def read(tmp_path):
 def test_the_most_specific_rule_wins_and_allow_wins_a_tie(read, text):
     overrides = read(text)
     assert {host: overrides.match(host) for host in EXPECTED} == EXPECTED
-    assert overrides.denied_hosts() == ["bad.shop.farm.example", "port.example:8080"]
 
 
 names = st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=3).map(".".join)
