@@ -1,1 +1,1 @@
-"""What every command needs of Kafka: connecting, topics, reading and writing."""
+"""Connect to Kafka, make and check topics, and read and write them."""

@@ -1,24 +1,29 @@
-"""Where the cluster is, how to be let in, and what to say when that fails."""
+"""Say where the cluster is and how to log in, connect to it, and explain a failure."""
 
 import asyncio
 import re
 import ssl
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from aiokafka import errors
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.metadata import MetadataRequest
-from pydantic import Field, ModelWrapValidatorHandler, SecretStr, ValidationError, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from spamicity.errors import SpamicityError
+from stream.kafka.security import aiokafka_options, librdkafka_options
+from stream.kafka.tokens import NoToken, TokenRefused
+from stream.kafka.wire.client import ClusterStatus, adapt
+from stream.kafka.wire.login import log_in
 
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
 
+_EXTENSIONS = r"^[A-Za-z]+=[!-+\--~]+(,[A-Za-z]+=[!-+\--~]+)*$"
 _SECONDS_TO_ANSWER = 10
 _SECONDS_TO_STOP = 1
 _match_address = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", re.ASCII).fullmatch
@@ -33,7 +38,7 @@ class AccessRefused(SpamicityError):
 
 
 class EnvironmentSettings(BaseSettings):
-    """A field that is not given is read from the variable SPAMICITY_<FIELD>."""
+    """Reads each field that is not given from the variable SPAMICITY_<FIELD>."""
 
     model_config = SettingsConfigDict(
         env_prefix="SPAMICITY_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
@@ -62,18 +67,11 @@ class TopicSettings(EnvironmentSettings):
     """The topic of records that could not be scored."""
 
 
-class _Secrets(EnvironmentSettings):
-    """Apart from KafkaSettings, so that no option, log line or error can carry them."""
-
-    sasl_password: SecretStr | None = None
-    tls_key_password: SecretStr | None = None
-
-
 class KafkaSettings(EnvironmentSettings):
     bootstrap: str | None = None
     """Brokers to contact first, as HOST:PORT, separated by commas."""
     security_protocol: SecurityProtocol | None = None
-    """By default SASL_SSL with a user name, else SSL with a TLS file, else PLAINTEXT."""
+    """By default SASL_SSL with a login, else SSL with a TLS file, else PLAINTEXT."""
     tls_ca: Path | None = None
     """PEM file of the authorities that sign the brokers' certificates, if not the system's."""
     tls_cert: Path | None = None
@@ -82,18 +80,47 @@ class KafkaSettings(EnvironmentSettings):
     """PEM file of that certificate's key, if it has a file of its own."""
     tls_key_password_file: Path | None = None
     """File that holds the key's password. Or set SPAMICITY_TLS_KEY_PASSWORD."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_mechanism: SaslMechanism = "PLAIN"
     """How to log in."""
     sasl_username: str | None = None
-    """The user to log in as."""
+    """The user to log in as, or with OAuth the client id."""
     sasl_password_file: Path | None = None
-    """File that holds the user's password. Or set SPAMICITY_SASL_PASSWORD."""
+    """File that holds the password or client secret. Or set SPAMICITY_SASL_PASSWORD."""
+    oauth_token_url: str | None = None
+    """The OAuth server's token endpoint. It selects OAUTHBEARER."""
+    oauth_scope: str | None = None
+    """The scope to ask that server for."""
+    oauth_extensions: Annotated[str, Field(pattern=_EXTENSIONS)] | None = None
+    """SASL extensions to send with the token, as NAME=VALUE, separated by commas."""
     broker_timeout: Annotated[float, Field(gt=0, le=86_400)] = 30
     """Seconds to wait for a cluster that has stopped answering."""
 
+    _status: ClusterStatus = PrivateAttr(default_factory=ClusterStatus)
+
+    @property
+    def status(self) -> ClusterStatus:
+        """Return what the clients made from these settings, or from a copy, have seen."""
+        return self._status
+
     def client_options(self) -> dict[str, Any]:
-        """Keyword arguments for any aiokafka client. They hold the password: never log them."""
-        return {"bootstrap_servers": _addresses(self.bootstrap), **_security_options(self)}
+        """Return keyword arguments for aiokafka's clients. They hold secrets: never log them."""
+        return {"bootstrap_servers": _addresses(self.bootstrap), **aiokafka_options(self)}
+
+    def librdkafka_config(self) -> dict[str, Any]:
+        """Return the same settings for confluent-kafka's clients. They hold secrets too.
+
+        With tokens it has an `oauth_cb`, which runs only when the client is polled.
+        """
+        return {
+            "bootstrap.servers": ",".join(_addresses(self.bootstrap)),
+            **librdkafka_options(self),
+        }
+
+    def new_client(self, kind: type, **options: Any) -> Any:
+        """Make an aiokafka producer, consumer or bare client that reports to `status`."""
+        client = kind(**self.client_options(), **options)
+        adapt(client, self._status)
+        return client
 
 
 async def check_connection(kafka: KafkaSettings) -> KafkaSettings:
@@ -102,35 +129,48 @@ async def check_connection(kafka: KafkaSettings) -> KafkaSettings:
     aiokafka's own bootstrap gives the same error for a wrong password and a closed port, and waits
     on each silent address in turn. So the settings returned name only the broker that answered.
     """
-    options = _security_options(kafka)
+    options = aiokafka_options(kafka)
     seconds = min(kafka.broker_timeout, _SECONDS_TO_ANSWER)
-    attempts = [
-        asyncio.create_task(_log_in(address, options, seconds))
-        for address in _addresses(kafka.bootstrap)
-    ]
-    failures = []
-    try:
-        for attempt in asyncio.as_completed(attempts):
-            if isinstance(outcome := await attempt, str):
-                return kafka.model_copy(update={"bootstrap": outcome})
-            failures.append(outcome)
-    finally:
-        for attempt in attempts:
-            attempt.cancel()
-    raise max(failures, key=lambda failure: isinstance(failure, AccessRefused))
+    kafka.status.unreachable.clear()
+    address, advertised = await _log_in_to_any(_addresses(kafka.bootstrap), options, seconds)
+    if not advertised:
+        raise BrokerUnreachable(f"Kafka at {address} has no broker that is ready: wait for one")
+    if address not in advertised:
+        await _log_in_to_any(advertised, options, seconds, advertised_by=address)
+    return kafka.model_copy(update={"bootstrap": address})
+
+
+def no_answer(kafka: KafkaSettings, doing: str) -> BrokerUnreachable:
+    """Make the error for a cluster that stayed silent for `broker_timeout`."""
+    return BrokerUnreachable(
+        f"could not {doing}: no answer from Kafka at {_suspects(kafka)} in "
+        f"{kafka.broker_timeout:g} s; check the cluster, or raise --broker-timeout"
+    )
 
 
 @asynccontextmanager
 async def deadline(kafka: KafkaSettings, doing: str) -> AsyncIterator[None]:
-    """Bound one exchange with the cluster, and put its failure in a line: "could not {doing}"."""
+    """Bound one exchange with the cluster, and put its failure in a line: "could not {doing}".
+
+    The time does not run while a quota holds us back.
+    """
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def expire_unless_throttled() -> None:
+        nonlocal timer
+        seconds_left = kafka.status.throttled_until + kafka.broker_timeout - time.monotonic()
+        if seconds_left > 0:
+            timer = loop.call_later(seconds_left, expire_unless_throttled)
+        else:
+            limit.reschedule(loop.time())
+
+    timer = loop.call_later(kafka.broker_timeout, expire_unless_throttled)
     try:
-        async with asyncio.timeout(kafka.broker_timeout):
+        async with asyncio.timeout(None) as limit:
             yield
     except TimeoutError:
-        raise BrokerUnreachable(
-            f"could not {doing}: no answer from Kafka at {kafka.bootstrap} in "
-            f"{kafka.broker_timeout:g} s; check the cluster, or raise --broker-timeout"
-        ) from None
+        raise no_answer(kafka, doing) from None
     except (
         errors.TopicAuthorizationFailedError,
         errors.GroupAuthorizationFailedError,
@@ -141,7 +181,9 @@ async def deadline(kafka: KafkaSettings, doing: str) -> AsyncIterator[None]:
         raise SpamicityError(f"could not {doing}: {error}; raise its max.message.bytes") from None
     except errors.KafkaError as error:
         kind = BrokerUnreachable if error.retriable else SpamicityError
-        raise kind(f"could not {doing}: {error}; check Kafka at {kafka.bootstrap}") from None
+        raise kind(f"could not {doing}: {error}; check Kafka at {_suspects(kafka)}") from None
+    finally:
+        timer.cancel()
 
 
 @asynccontextmanager
@@ -155,33 +197,62 @@ async def started(client: Any, kafka: KafkaSettings) -> AsyncIterator[Any]:
         await asyncio.wait([asyncio.create_task(client.stop())], timeout=_SECONDS_TO_STOP)
 
 
-async def _log_in(address: str, options: dict[str, Any], seconds: float) -> str | SpamicityError:
-    """The address if it worked."""
-    ((host, port, _),) = collect_hosts(address)
+async def _log_in_to_any(
+    addresses: list[str], options: dict[str, Any], seconds: float, advertised_by: str | None = None
+) -> tuple[str, list[str]]:
+    """Try all at once. Return the first address that works, and those that it advertises."""
+
+    async def attempt(address: str) -> tuple[str, list[str]] | SpamicityError:
+        try:
+            return address, await asyncio.wait_for(log_in(address, options), seconds)
+        except (OSError, ValueError, errors.KafkaError) as error:
+            return _explained(error, address, advertised_by, options)
+
+    attempts = [asyncio.create_task(attempt(address)) for address in addresses]
+    failures = []
     try:
-        async with asyncio.timeout(seconds):
-            with closing(await create_conn(host, port, **options)) as connection:
-                await connection.send(MetadataRequest([]))
-    except (OSError, ValueError, errors.KafkaError) as error:
-        return _explained(error, f"Kafka at {address}", options)
-    return address
+        for finished in asyncio.as_completed(attempts):
+            outcome = await finished
+            if not isinstance(outcome, SpamicityError):
+                return outcome
+            failures.append(outcome)
+    finally:
+        for task in attempts:
+            task.cancel()
+    raise max(failures, key=lambda failure: isinstance(failure, AccessRefused))
 
 
-def _explained(error: Exception, broker: str, options: dict[str, Any]) -> SpamicityError:
+def _explained(
+    error: Exception, address: str, advertised_by: str | None, options: dict[str, Any]
+) -> SpamicityError:
+    broker, advice = f"Kafka at {address}", "check --bootstrap and the broker"
+    if advertised_by:
+        broker += f", the address that {advertised_by} advertises"
+        advice = "set the broker's advertised.listeners to an address that works from here"
     match error.__cause__ if isinstance(error.__cause__, ssl.SSLError) else error:
+        case NoToken():
+            kind = AccessRefused if isinstance(error, TokenRefused) else BrokerUnreachable
+            return kind(str(error))
         case ssl.SSLCertVerificationError(verify_message=why):
             return AccessRefused(
                 f"the certificate of {broker} is not trusted ({why.rstrip('.')}): "
-                "give its authority with --tls-ca, and use a host name that it lists"
+                "check that --tls-ca holds its authority, and that it lists this host name"
             )
         case ssl.SSLError(reason=str(reason)) if "ALERT" in reason:
             return AccessRefused(
                 f"{broker} refused the TLS handshake ({reason}): check --tls-cert and --tls-key"
             )
+        case errors.SaslAuthenticationFailed() if "sasl_oauth_token_provider" in options:
+            options["sasl_oauth_token_provider"].forget()
+            return AccessRefused(
+                f"{broker} refused the token ({_reason(error)}): check its scope, audience and "
+                "issuer, or on Amazon MSK the IAM policy"
+            )
         case errors.SaslAuthenticationFailed():
             return AccessRefused(
-                f"{broker} refused the password of {options['sasl_plain_username']!r}: check "
-                "--sasl-username, and SPAMICITY_SASL_PASSWORD or --sasl-password-file"
+                f"{broker} refused the password of {options['sasl_plain_username']!r} "
+                f"({_reason(error)}): check --sasl-username, and SPAMICITY_SASL_PASSWORD or "
+                "--sasl-password-file"
             )
         case errors.UnsupportedSaslMechanismError() | errors.IllegalSaslStateError():
             return AccessRefused(
@@ -195,7 +266,17 @@ def _explained(error: Exception, broker: str, options: dict[str, Any]) -> Spamic
                 f"speaks {options['security_protocol']} (--security-protocol, --tls-cert)"
             )
     cause = "no answer" if isinstance(error, TimeoutError) else error
-    return BrokerUnreachable(f"cannot reach {broker} ({cause}): check --bootstrap and the broker")
+    return BrokerUnreachable(f"cannot reach {broker} ({cause}): {advice}")
+
+
+def _reason(error: Exception) -> str:
+    """Return the broker's own words, on one line."""
+    return " ".join(" ".join(map(str, error.args)).split())
+
+
+def _suspects(kafka: KafkaSettings) -> str | None:
+    """Name the addresses that we could not connect to, or else the one that we began with."""
+    return ", ".join(sorted(kafka.status.unreachable)) or kafka.bootstrap
 
 
 def _addresses(bootstrap: str | None) -> list[str]:
@@ -204,72 +285,6 @@ def _addresses(bootstrap: str | None) -> list[str]:
     addresses = bootstrap.replace(",", " ").split()
     matches = [_match_address(address) for address in addresses]
     if not matches or not all(match and int(match[1] or 0) < 65_536 for match in matches):
-        # Not quoted, as people paste URLs with passwords in them.
+        # It is not quoted, as people paste URLs with passwords in them.
         raise SpamicityError("--bootstrap must be HOST:PORT, or several with commas between")
     return addresses
-
-
-def _security_options(kafka: KafkaSettings) -> dict[str, Any]:
-    protocol = _protocol(kafka)
-    options: dict[str, Any] = {"client_id": "spamicity", "security_protocol": protocol}
-    if protocol.endswith("SSL"):
-        options["ssl_context"] = _tls_context(kafka)
-    if protocol.startswith("SASL"):
-        password = _secret(kafka.sasl_password_file, _Secrets().sasl_password)
-        if not kafka.sasl_username or not password:
-            raise SpamicityError(
-                "SASL needs --sasl-username, and SPAMICITY_SASL_PASSWORD or --sasl-password-file"
-            )
-        options["sasl_mechanism"] = kafka.sasl_mechanism
-        options["sasl_plain_username"] = kafka.sasl_username
-        options["sasl_plain_password"] = password
-    return options
-
-
-def _protocol(kafka: KafkaSettings) -> SecurityProtocol:
-    """A password crosses the network unencrypted only if SASL_PLAINTEXT is asked for by name."""
-    has_login = bool(kafka.sasl_username or kafka.sasl_password_file)
-    has_tls_file = bool(kafka.tls_ca or kafka.tls_cert or kafka.tls_key)
-    protocol = kafka.security_protocol
-    if protocol is None:
-        return "SASL_SSL" if has_login else "SSL" if has_tls_file else "PLAINTEXT"
-    if (has_login and "SASL" not in protocol) or (has_tls_file and "SSL" not in protocol):
-        raise SpamicityError(
-            f"--security-protocol {protocol} would ignore the TLS or SASL options given: "
-            "remove it or them"
-        )
-    return protocol
-
-
-def _tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=kafka.tls_ca)
-    except OSError as error:
-        raise SpamicityError(
-            f"cannot load --tls-ca {kafka.tls_ca} ({error.strerror}): give a PEM file"
-        ) from None
-    if certificate := kafka.tls_cert or kafka.tls_key:
-        # Never None, or OpenSSL would stop to ask for the password at the terminal.
-        password = _secret(kafka.tls_key_password_file, _Secrets().tls_key_password)
-        try:
-            context.load_cert_chain(certificate, kafka.tls_key, password)
-        except OSError as error:
-            raise SpamicityError(
-                f"cannot load the client certificate {certificate} ({error.strerror}): give "
-                "matching PEM files as --tls-cert and --tls-key, and any password of the key "
-                "in SPAMICITY_TLS_KEY_PASSWORD"
-            ) from None
-    return context
-
-
-def _secret(file: Path | None, variable: SecretStr | None) -> str:
-    if file is None:
-        return variable.get_secret_value() if variable else ""
-    try:
-        return file.read_text(encoding="utf-8-sig").rstrip("\n")
-    except (OSError, UnicodeError):
-        # Not named, in case the password itself was given where its file belongs.
-        raise SpamicityError(
-            "cannot read a password file: --sasl-password-file and --tls-key-password-file "
-            "take the path of a UTF-8 text file"
-        ) from None

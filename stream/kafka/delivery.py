@@ -3,29 +3,32 @@
 import asyncio
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaTimeoutError
 
 from stream.kafka.connection import KafkaSettings
 from stream.kafka.partitioning import partitions_of
 from stream.kafka.topics import DEFAULT_MAX_MESSAGE_BYTES
 
 Outgoing = tuple[bytes | None, bytes | None, list[tuple[str, bytes | None]]]
-"""A key, a value and headers."""
+"""A message has a key, a value and headers."""
 Acknowledgement = asyncio.Future[object]
 
 BATCH_OVERHEAD_BYTES = 200
-"""More than a batch of one record needs beyond its key, value and headers."""
+"""This is more than a batch of one record needs beyond its key, value and headers."""
 
 
 def new_producer(
     kafka: KafkaSettings, max_bytes: int = DEFAULT_MAX_MESSAGE_BYTES
 ) -> AIOKafkaProducer:
-    """A producer whose batches stay within `max_bytes`. After a failed delivery, make another."""
-    return AIOKafkaProducer(
-        **kafka.client_options(),
+    """Make a producer whose batches stay within `max_bytes`. Replace it if a delivery fails."""
+    return kafka.new_client(
+        AIOKafkaProducer,
         acks="all",
         enable_idempotence=True,
         max_batch_size=max_bytes - BATCH_OVERHEAD_BYTES,
@@ -54,12 +57,22 @@ async def send_to_partition(
     messages: Iterable[Outgoing],
     timestamps: Iterable[int] | None = None,
 ) -> list[Acknowledgement]:
-    """Timestamps are in milliseconds, and by default the present."""
+    """Queue messages in order. Timestamps are in milliseconds, and by default the present."""
     timestamps = timestamps or repeat(time.time_ns() // 1_000_000)
     acknowledgements = []
     batch = producer.create_batch()
     for (key, value, headers), timestamp in zip(messages, timestamps, strict=False):
         while batch.append(timestamp=timestamp, key=key, value=value, headers=headers) is None:
-            acknowledgements.append(await producer.send_batch(batch, topic, partition=partition))
+            acknowledgements.append(await _queue(producer, batch, topic, partition))
             batch = producer.create_batch()
-    return [*acknowledgements, await producer.send_batch(batch, topic, partition=partition)]
+    return [*acknowledgements, await _queue(producer, batch, topic, partition)]
+
+
+async def _queue(
+    producer: AIOKafkaProducer, batch: Any, topic: str, partition: int
+) -> Acknowledgement:
+    """Wait for room as long as the caller's deadline allows. Under a quota that can be long."""
+    while True:
+        with suppress(KafkaTimeoutError):
+            queued: Acknowledgement = await producer.send_batch(batch, topic, partition=partition)
+            return queued

@@ -15,16 +15,17 @@ _Result = TypeVar("_Result")
 
 
 def run_then_abandon(main: Coroutine[Any, Any, _Result]) -> _Result:
-    """Like `asyncio.run`, but it does not wait on tasks that shrug off a cancellation.
+    """Work like `asyncio.run`, but do not wait on tasks that ignore a cancellation.
 
-    aiokafka's retry for ever, and one left running could deliver an old verdict after a newer one.
+    aiokafka's tasks retry for ever, and one left running could send an old verdict after a new one.
     """
     loop = new_event_loop()
     try:
         return loop.run_until_complete(main)
     finally:
         for _ in range(_CANCELLATIONS):
-            if tasks := asyncio.all_tasks(loop):
+            tasks = asyncio.all_tasks(loop)
+            if tasks:
                 for task in tasks:
                     task.cancel()
                 loop.run_until_complete(asyncio.wait(tasks, timeout=0.05))

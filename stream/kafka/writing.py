@@ -14,7 +14,7 @@ from stream.kafka.topics import max_message_bytes
 
 
 class Placed(NamedTuple):
-    """A message that is not to go by its key and the clock."""
+    """Holds a message with its own partition and time, in place of its key's and the clock's."""
 
     partition: int
     timestamp: int
@@ -39,7 +39,7 @@ class TopicWriter:
             await asyncio.gather(*await send_keyed(self._producer, self.topic, messages))
 
     async def write_placed(self, records: Iterable[Placed]) -> None:
-        """In order within a partition. Numbers wrap, in case the topic was made again smaller."""
+        """Write in order within each partition. Numbers wrap, in case the topic has shrunk."""
         async with deadline(self.kafka, f"write to {self.topic}"):
             count = len(await self._producer.partitions_for(self.topic))
             shares: dict[int, list[Placed]] = {}

@@ -1,4 +1,4 @@
-"""`/metrics`, `/healthz` and `/readyz`, on a thread, so that they answer when the loop cannot."""
+"""Serve `/metrics`, `/healthz` and `/readyz` on a thread, which answers when the loop cannot."""
 
 import socket
 import threading
@@ -15,7 +15,7 @@ from spamicity.errors import SpamicityError
 
 
 class Health:
-    """Written by the loop and read by the probes. It takes no account of the input's quality."""
+    """Carries the loop's state to the probes. It takes no account of the input's quality."""
 
     def __init__(self, stall_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self.broker_reached = False
@@ -24,14 +24,14 @@ class Health:
         self._progress_at = clock()
 
     def note_progress(self) -> None:
-        """A batch was acknowledged, or there is nothing that this replica could be doing."""
+        """Note that a batch was acknowledged, or that this replica could be doing nothing more."""
         self._progress_at = self._clock()
 
     def is_healthy(self) -> bool:
         return self._clock() - self._progress_at < self._stall_seconds
 
     def is_ready(self) -> bool:
-        """The broker is contacted only once a model is loaded, so this tells of both."""
+        """Say whether the broker answers. It is contacted only once a model is loaded."""
         return self.broker_reached
 
 
@@ -39,14 +39,14 @@ class _QuietHandler(WSGIRequestHandler):
     timeout = 10
 
     def log_message(self, format: str, *args: object) -> None:
-        """Probes come every few seconds, and would drown the log."""
+        """Log nothing, as probes come every few seconds and would drown the log."""
 
 
 @contextmanager
 def serving_probes(
     address: str, port: int, health: Health, metrics: CollectorRegistry
 ) -> Iterator[int]:
-    """Yields the port."""
+    """Serve the probes until the block ends, and give the port that they are on."""
     probes = {"/healthz": health.is_healthy, "/readyz": health.is_ready}
     scrape = make_wsgi_app(metrics)
 

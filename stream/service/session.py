@@ -1,4 +1,4 @@
-"""The loop: fetch, judge, publish, and commit what the broker has acknowledged.
+"""The loop: fetch, judge, publish, wait for the broker's acknowledgement, and only then commit.
 
 A session lasts until a stop or the first fault. It repairs nothing: the service starts another,
 with new clients, from the committed offsets. So no fault can make it pass over a record.
@@ -7,46 +7,86 @@ with new clients, from the committed offsets. So no fault can make it pass over 
 import asyncio
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from typing import Protocol
 
 from spamicity.kernels import Int64s
 from spamicity.scorer import Judgement
-from stream.kafka.connection import deadline
+from spamicity.verdicts import Reject, Tombstone, Verdict
 from stream.kafka.delivery import Acknowledgement
-from stream.kafka.wire.fetching import Fetched, Fetcher, Offsets
-from stream.kafka.wire.record_batches import RecordBatch
-from stream.kafka.wire.records import Corrupt, Records
-from stream.service.crew import Crew, Job
+from stream.kafka.positions import Jump, Positions
+from stream.kafka.task_group import FailFastTaskGroup, Job
+from stream.kafka.wire.fetching import Fetched
+from stream.kafka.wire.records import Records
 from stream.service.judge import Judge
 from stream.service.metrics import Metrics
+from stream.service.offsets import OffsetTracker
+from stream.service.outcomes import OutcomeCounter
 from stream.service.probes import Health
-from stream.service.publisher import Publisher
-from stream.service.settings import Config
-from stream.service.tally import Tally
 
-_MOST_RECORDS = 4096
-_MOST_MS_AHEAD = 3_600_000  # As Kafka 4 allows by default. Earlier brokers allow any.
+_MAX_BATCH_RECORDS = 4096
 _BATCHES_IN_FLIGHT = 2
-_FETCH_WAIT_MS, _POLL_MS = 500, 1000
-_SECONDS_BETWEEN_COMMITS = 0.2
 _SMALLEST_BACKLOG = 256
 _TURNS_TO_SEND_REQUESTS = 8
 
 log = logging.getLogger(__name__)
 
 
+class Source(Protocol):
+    """The input topic, as one member of a consumer group sees it. Any fault raises."""
+
+    async def stay_in_group(self, session: "Session") -> None:
+        """Join the group, and tell the session of each rebalance. This never returns."""
+
+    def partition_count(self) -> int:
+        """Return the number of partitions that the topic has."""
+
+    async def find_starts(self, partitions: Collection[int]) -> Positions:
+        """Return the group's committed positions, or else the partitions' beginnings."""
+
+    def assign(self, starts: Positions) -> None:
+        """Read these partitions from these positions, and drop whatever was fetched before."""
+
+    async def wait(self) -> None:
+        """Wait until `take` may have something."""
+
+    def take(self) -> Fetched | None:
+        """Return the next records without waiting."""
+
+    async def commit(self, positions: Positions) -> None:
+        """Store the group's positions. This fails if we are no longer a member."""
+
+    def close(self) -> None:
+        """Stop fetching."""
+
+
+class Sink(Protocol):
+    """The verdict and dead-letter topics. Any fault raises."""
+
+    async def publish(
+        self, records: Records, outcomes: Sequence[Verdict | Reject | Tombstone]
+    ) -> list[Acknowledgement]:
+        """Queue the outcomes in order. They are not yet safe when this returns."""
+
+    async def confirm(self, acknowledgements: list[Acknowledgement]) -> None:
+        """Return once the broker has stored all that these stand for."""
+
+
 @dataclass(frozen=True)
-class Lasting:
-    """What outlives a session."""
+class ServiceState:
+    """Holds the parts of the service that outlive a session."""
 
     judge: Judge
-    tally: Tally
+    outcomes: OutcomeCounter
     metrics: Metrics
     health: Health
+    on_assigned: Callable[[Collection[int], int], None] = lambda held, partition_count: None
+    """This is told the input partitions that we now hold, and how many the topic has."""
+
+
+Lasting = ServiceState
 
 
 @dataclass(frozen=True)
@@ -54,170 +94,148 @@ class _InFlight:
     judgement: Judgement
     timestamps: Int64s
     acknowledgements: list[Acknowledgement]
-    next_offsets: Offsets
+    ends: Positions
 
 
-class Session(ConsumerRebalanceListener):  # type: ignore[misc]
+class Session:
+    """Runs `_consume`, `_acknowledge` and `_keep_committing` as the stages of a pipeline."""
+
     def __init__(
         self,
-        consumer: AIOKafkaConsumer,
-        publisher: Publisher,
-        lasting: Lasting,
-        config: Config,
+        source: Source,
+        sink: Sink,
+        state: ServiceState,
+        session_timeout: float,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._consumer, self._publisher, self._lasting = consumer, publisher, lasting
-        self._kafka, self._session_timeout = config.kafka, config.serve.session_timeout
-        self._topic = config.topics.input_topic
-        self._fetcher = Fetcher(consumer, self._topic, _FETCH_WAIT_MS, _report, self._note_reset)
+        self._source, self._sink, self._state, self._clock = source, sink, state, clock
         self._in_flight: asyncio.Queue[_InFlight] = asyncio.Queue(_BATCHES_IN_FLIGHT)
         self._handling = asyncio.Lock()
         self._committing = asyncio.Lock()
         self._commit_due = asyncio.Event()
-        self._crew = Crew()
-        self._member_at = -float("inf")
-        self._fetched: dict[int, int] = {}
-        self._acknowledged: dict[int, int] = {}
-        self._committed: dict[int, int] = {}
+        self._tasks = FailFastTaskGroup()
+        self.offsets = OffsetTracker(session_timeout)
         self.joined = False
         self.has_delivered = False
 
-    @property
-    def has_uncommitted_work(self) -> bool:
-        return self._fetched != self._committed
+    async def run(self, stopping: asyncio.Event, *other_jobs: Job) -> None:
+        """Serve until a stop, then commit all that was published. A fault in any job raises."""
+        stages = self._consume(), self._acknowledge(), self._keep_committing()
+        for job in (self._source.stay_in_group(self), *stages, self._finish(stopping), *other_jobs):
+            self._tasks.start(job)
+        with closing(self._source):
+            await self._tasks.wait()
 
-    @property
-    def acknowledged(self) -> dict[TopicPartition, int]:
-        """For each partition held, the offset up to which every record has its outcome."""
-        return self._by_place(self._acknowledged)
+    def partitions_assigned(self, partitions: Collection[int]) -> None:
+        """Begin to read these partitions. This returns at once, so that heartbeats can start."""
+        self._tasks.start(self._take_over(partitions))
 
-    async def run(self, stopping: asyncio.Event, beside: Job) -> None:
-        """Returns after a stop, with everything that was published committed. A fault raises."""
-        loop = self._stay_in_group(), self._consume(), self._acknowledge(), self._keep_committing()
-        for job in (*loop, self._finish(stopping), beside):
-            self._crew.start(job)
-        with closing(self._fetcher):
-            await self._crew.wait()
-
-    async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        # aiokafka only logs what is raised here, so the work is a task that can end the session.
-        await asyncio.wait([self._crew.start(self._hand_over())])
-
-    async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._consumer.pause(*assigned)
-        self._crew.start(self._take_over(assigned))  # Heartbeats start only once this returns.
-
-    async def _stay_in_group(self) -> None:
-        """The paused consumer gives no records, but raises the group's faults when polled."""
-        while True:
-            await self._consumer.getmany(timeout_ms=_POLL_MS)
+    async def partitions_revoked(self) -> None:
+        """Finish and commit the batches in flight. A fault ends the session, and is not raised."""
+        await asyncio.wait([self._tasks.start(self._hand_over())])
 
     async def _consume(self) -> None:
         while True:
-            await self._fetcher.wait()
+            await self._source.wait()
             async with self._handling:
-                if fetched := self._fetcher.take():
+                fetched = self._source.take()
+                if fetched:
                     await self._handle(fetched)
 
     async def _handle(self, fetched: Fetched) -> None:
-        records, next_offsets = fetched
-        self._fetched |= next_offsets
-        # One without a time would lose to every verdict, and one from the future win for ever.
-        times, now = records.timestamps, time.time_ns() // 1_000_000
-        times[(times < 0) | (times > now + _MOST_MS_AHEAD)] = now
-        while len(records) > _MOST_RECORDS:  # A compressed batch can hold any number.
-            await self._judge_and_publish(records[:_MOST_RECORDS], {})
-            records = records[_MOST_RECORDS:]
-        await self._judge_and_publish(records, next_offsets)
+        records, ends, jumps = fetched
+        self.offsets.note_fetched(ends)
+        for jump in jumps:
+            _report(jump, self._state.metrics)
+        while len(records) > _MAX_BATCH_RECORDS:  # A compressed batch can hold many more.
+            await self._judge_and_publish(records[:_MAX_BATCH_RECORDS], {})
+            records = records[_MAX_BATCH_RECORDS:]
+        await self._judge_and_publish(records, ends)
 
-    async def _judge_and_publish(self, records: Records, next_offsets: Offsets) -> None:
+    async def _judge_and_publish(self, records: Records, ends: Positions) -> None:
         if len(records) >= _SMALLEST_BACKLOG:
             await _let_requests_out()
-        judgement = await self._lasting.judge(records.messages, records.timestamps.tolist())
-        await self._confirm_membership()
-        async with deadline(self._kafka, "publish verdicts"):
-            sent = await self._publisher.publish(records, judgement.outcomes)
-        await self._in_flight.put(_InFlight(judgement, records.timestamps, sent, next_offsets))
+        judgement = await self._state.judge.records(records)
+        if self.offsets.membership_is_in_doubt(self._clock()):
+            await self._commit()  # A replica that was frozen must not overwrite its successor.
+        sent = await self._sink.publish(records, judgement.outcomes)
+        await self._in_flight.put(_InFlight(judgement, records.timestamps, sent, ends))
 
     async def _acknowledge(self) -> None:
-        """Batches are taken in order, so an offset is safe only when all before it are."""
+        """Take batches in order, as an offset is safe only when all before it are."""
         while True:
             batch = await self._in_flight.get()
-            async with deadline(self._kafka, "publish verdicts"):
-                await asyncio.gather(*batch.acknowledgements)
-            self._acknowledged |= batch.next_offsets
-            self.has_delivered = self._lasting.health.broker_reached = True
+            await self._sink.confirm(batch.acknowledgements)
+            self.offsets.note_acknowledged(batch.ends)
             self._commit_due.set()
-            self._lasting.tally.add(batch.judgement, batch.timestamps, time.time())
-            self._lasting.health.note_progress()
+            self.has_delivered = self._state.health.broker_reached = True
+            self._state.outcomes.add(batch.judgement, batch.timestamps, time.time())
+            self._state.health.note_progress()
             self._in_flight.task_done()
 
     async def _keep_committing(self) -> None:
         while True:
             await self._commit_due.wait()
+            await asyncio.sleep(self.offsets.seconds_until_commit(self._clock()))
             await self._commit()
-            await asyncio.sleep(_SECONDS_BETWEEN_COMMITS)
 
     async def _commit(self) -> None:
-        async with self._committing, deadline(self._kafka, "commit offsets"):
+        async with self._committing:
             self._commit_due.clear()
-            if offsets := dict(self._acknowledged):
-                asked_at = time.monotonic()
-                await self._consumer.commit(self._by_place(offsets))
-                self._committed, self._member_at = offsets, asked_at
+            positions, asked_at = self.offsets.acknowledged, self._clock()
+            if positions:
+                await self._source.commit(positions)
+                self.offsets.note_committed(positions, asked_at)
 
-    async def _confirm_membership(self) -> None:
-        """A replica that was frozen may have been replaced. Only a member's commit succeeds."""
-        if time.monotonic() - self._member_at > self._session_timeout / 2:
-            await self._commit()
-
-    async def _settle(self) -> None:
+    async def _drain(self) -> None:
         await self._in_flight.join()
-        if self.has_uncommitted_work:
+        if self.offsets.has_uncommitted_work:
             await self._commit()
 
     async def _finish(self, stopping: asyncio.Event) -> None:
         await stopping.wait()
-        await self._handling.acquire()  # For good, so that no further batch begins.
-        await self._settle()
-        self._crew.end()
+        await self._handling.acquire()  # It is never released, so that no further batch begins.
+        await self._drain()
+        self._tasks.end()
 
-    async def _take_over(self, assigned: Collection[TopicPartition]) -> None:
-        async with self._handling, deadline(self._kafka, "find where to start reading"):
-            offsets = await asyncio.gather(*map(self._consumer.committed, assigned))
-            starts = dict(zip(assigned, offsets, strict=True))
-            unread = [place for place, offset in starts.items() if offset is None]
-            starts |= await self._consumer.beginning_offsets(unread)
-            self._hold({place.partition: offset for place, offset in starts.items()})
+    async def _take_over(self, partitions: Collection[int]) -> None:
+        async with self._handling:
+            self._assign(await self._source.find_starts(partitions))
             self.joined = True
-        log.info("partitions assigned", extra={"partitions": sorted(self._fetched)})
+        self._state.on_assigned(partitions, self._source.partition_count())
+        log.info("partitions assigned", extra={"partitions": sorted(partitions)})
 
     async def _hand_over(self) -> None:
         async with self._handling:
             self.joined = False
-            await self._settle()
+            await self._drain()
             async with self._committing:
-                self._hold({})
+                self._assign({})
 
-    def _hold(self, starts: Offsets) -> None:
-        self._fetched, self._acknowledged, self._committed = (dict(starts) for _ in range(3))
-        self._fetcher.assign(starts)
-
-    def _note_reset(self, jump: RecordBatch) -> None:
-        expired = max(jump.next_offset - jump.start, 0)
-        self._lasting.metrics.offset_resets.inc()
-        self._lasting.metrics.expired.inc(expired)
-        details = {"partition": jump.partition, "offset": jump.next_offset, "expired": expired}
-        log.warning("offset out of range; reading from the partition's start", extra=details)
-
-    def _by_place(self, offsets: Offsets) -> dict[TopicPartition, int]:
-        return {TopicPartition(self._topic, number): at for number, at in offsets.items()}
+    def _assign(self, starts: Positions) -> None:
+        self.offsets.assign(starts)
+        self._source.assign(starts)
 
 
-def _report(corrupt: Corrupt) -> None:
-    log.error("a partition is held up", extra={"error": str(corrupt)})
+def _report(jump: Jump, metrics: Metrics) -> None:
+    """Count and log a move that yielded no records."""
+    details = {"partition": jump.partition, "from_offset": jump.start, "offset": jump.end}
+    passed_over = max(jump.end - jump.start, 0)
+    match jump.cause:
+        case "out_of_range":
+            metrics.offset_resets.inc()
+            metrics.expired.inc(passed_over)
+            details["expired"] = passed_over
+            log.warning("offset out of range; reading from the partition's start", extra=details)
+        case "truncated":
+            metrics.offset_resets.inc()
+            log.warning("the log was truncated; reading what took its place", extra=details)
+        case "oversized":
+            metrics.oversized.inc(passed_over)
+            log.error("a batch expands past the limit, and is passed over", extra=details)
 
 
 async def _let_requests_out() -> None:
-    """Judging a backlog blocks the loop, so first send the next fetch and the last batch."""
+    """Send the next fetch and the last batch first, as judging a backlog blocks the loop."""
     for _ in range(_TURNS_TO_SEND_REQUESTS):
         await asyncio.sleep(0)

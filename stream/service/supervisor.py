@@ -12,17 +12,12 @@ from spamicity.errors import SpamicityError
 from stream.kafka.connection import BrokerUnreachable, KafkaSettings, check_connection, deadline
 from stream.kafka.delivery import new_producer
 from stream.kafka.event_loop import run_then_abandon
-from stream.kafka.topics import (
-    DEFAULT_MAX_MESSAGE_BYTES,
-    check_cleanup,
-    ensure_topics,
-    max_message_bytes,
-    service_topics,
-)
+from stream.kafka.topics import DEFAULT_MAX_MESSAGE_BYTES, max_message_bytes
+from stream.service.broker import KafkaSink, KafkaSource
+from stream.service.broker_monitor import BrokerMonitor
 from stream.service.publisher import Publisher
-from stream.service.session import Lasting, Session
+from stream.service.session import ServiceState, Session
 from stream.service.settings import Config
-from stream.service.watch import Watch
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5.0
 _SECONDS_BETWEEN_LOOKS_AT_STOP = 0.1
@@ -33,8 +28,9 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    def __init__(self, config: Config, lasting: Lasting) -> None:
-        self._config, self._lasting = config, lasting
+    def __init__(self, config: Config, state: ServiceState) -> None:
+        self._config, self._state = config, state
+        self._monitor = BrokerMonitor(config.topics, state)
         self._latest: Session | None = None
         self._in_session = False
         self._pause = 0.0
@@ -46,17 +42,17 @@ class Supervisor:
                 run_then_abandon(self._until_stopped(stop))
             except (SpamicityError, KafkaError, OSError) as fault:
                 self._survive(fault)
-        if self._latest and self._latest.has_uncommitted_work:
+        if self._latest and self._latest.offsets.has_uncommitted_work:
             raise SpamicityError("stopped with work uncommitted; it will be read again, not lost")
 
     def _survive(self, fault: Exception) -> None:
-        """A refusal at the start is the user's to put right. Once we have served, it may pass."""
+        """Prepare to try again, unless this is a refusal at the start, which the user must mend."""
         if not (self._latest or isinstance(fault, BrokerUnreachable)):
             raise fault
         if isinstance(fault.__context__, MessageSizeTooLargeError):
             self._assumed_limit = max(self._assumed_limit // 2, _SMALLEST_BATCH_BYTES)
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
-        self._lasting.metrics.reconnects.inc()
+        self._state.metrics.reconnects.inc()
         log.error("session with Kafka failed", extra={"error": str(fault) or repr(fault)})
 
     async def _until_stopped(self, stop: threading.Event) -> None:
@@ -75,32 +71,30 @@ class Supervisor:
         await asyncio.sleep(self._pause)
         config = replace(self._config, kafka=await self._reach_broker())
         kafka, topics = config.kafka, config.topics
-        await ensure_topics(kafka, service_topics(topics))
-        await check_cleanup(kafka, topics)
+        await self._monitor.prepare_topics(kafka)
         verdict_bytes, letter_bytes = [
             await max_message_bytes(kafka, topic, self._assumed_limit)
             for topic in (topics.output_topic, topics.dead_letter_topic)
         ]
         batch_bytes = max(min(verdict_bytes, letter_bytes), _SMALLEST_BATCH_BYTES)
         consumer, producer = _new_consumer(config), new_producer(kafka, batch_bytes)
-        session = Session(
-            consumer, Publisher(producer, topics, letter_bytes), self._lasting, config
-        )
-        watch = Watch(session, consumer, producer, self._lasting)
+        source = KafkaSource(consumer, kafka, topics.input_topic, self._monitor.input_topic.id)
+        sink = KafkaSink(Publisher(producer, topics, letter_bytes), kafka)
+        session = Session(source, sink, self._state, config.serve.session_timeout)
         try:
             async with deadline(kafka, "connect"):
                 await producer.start()
                 await consumer.start()
-            consumer.subscribe([topics.input_topic], listener=session)
             self._latest, self._in_session = session, True
-            self._lasting.health.broker_reached = True
+            self._state.health.broker_reached = True
             log.info("connected", extra={"topic": topics.input_topic})
-            await session.run(stopping, watch.run(kafka))
+            await session.run(stopping, self._monitor.run(kafka, producer.client, session))
         except Exception:
-            await watch.report_lag()  # Sessions that fail at once would never get to it.
+            # Sessions that fail at once would never get to this.
+            await self._monitor.report_lag(producer.client, session)
             raise
         finally:
-            self._in_session = self._lasting.health.broker_reached = False
+            self._in_session = self._state.health.broker_reached = False
             self._pause = 0 if session.has_delivered else self._pause
             await _leave(consumer, producer)
 
@@ -109,28 +103,28 @@ class Supervisor:
             return await check_connection(self._config.kafka)
         except BrokerUnreachable:
             # Restarting the process would not bring the broker back.
-            self._lasting.health.note_progress()
-            self._lasting.metrics.lag.clear()
+            self._state.health.note_progress()
+            self._state.metrics.lag.clear()
             raise
 
 
 def _new_consumer(config: Config) -> AIOKafkaConsumer:
     session_ms = int(config.serve.session_timeout * 1000)
-    return AIOKafkaConsumer(
-        **config.kafka.client_options(),
+    return config.kafka.new_client(
+        AIOKafkaConsumer,
         group_id=config.serve.group,
         enable_auto_commit=False,
         isolation_level="read_committed",
         session_timeout_ms=session_ms,
         heartbeat_interval_ms=min(session_ms // 5, 1000),
-        # Long enough for every member to finish its batches, or give up on them.
+        # This is long enough for every member to finish its batches, or give up on them.
         rebalance_timeout_ms=int(config.kafka.broker_timeout * 1000) + session_ms,
         request_timeout_ms=int(config.kafka.broker_timeout * 1000) + session_ms + 5000,
-        metadata_max_age_ms=session_ms,  # So that added partitions are soon read.
+        metadata_max_age_ms=session_ms,  # Added partitions are then soon read.
     )
 
 
 async def _leave(consumer: AIOKafkaConsumer, producer: AIOKafkaProducer) -> None:
-    """Leaving the group spares the others a wait. Without a broker, neither client ever stops."""
+    """Leave the group, to spare the others a wait. Without a broker, neither client ever stops."""
     stops = [asyncio.create_task(client.stop()) for client in (consumer, producer)]
     await asyncio.wait(stops, timeout=_SECONDS_TO_LEAVE)

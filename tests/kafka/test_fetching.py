@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from aiokafka.errors import TopicAuthorizationFailedError
 
+from stream.kafka.positions import Position
 from stream.kafka.wire.fetching import Fetcher
 from tests.kafka.batches import batch_of, sealed
 from tests.kafka.clients import Record
@@ -40,7 +41,7 @@ class Leader:
         async def run():
             places = []
             with suppress(TimeoutError), closing(Fetcher(self, "t", 1, self.faults.append)) as one:
-                one.assign(dict.fromkeys(range(len(self.logs)), 0))
+                one.assign(dict.fromkeys(range(len(self.logs)), Position(0)))
                 async with asyncio.timeout(60) as limit:
                     while True:
                         if len(places) >= expected:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream.kafka.wire.record_batches import committed_batches
-from stream.kafka.wire.records import Corrupt
+from stream.kafka.wire.records import Corrupt, TooManyItems
 from tests.kafka.batches import (
     APPEND_TIME,
     CONTROL,
@@ -75,7 +75,7 @@ def test_a_header_name_that_is_not_utf8_harms_nothing():
 @given(st.integers(HEADER_BYTES - 4, HEADER_BYTES + 30), st.binary(min_size=1, max_size=12))
 def test_no_bytes_make_a_span_outside_the_data(at, junk):
     batch = batch_of(ONE * 2)
-    with suppress(Corrupt):
+    with suppress(Corrupt, TooManyItems):
         messages = unpacked(sealed(batch[:at] + junk + batch[at + len(junk) :])).messages
         for spans in (messages.keys, messages.values, messages.headers):
             assert ((spans >= -1) & (spans < len(messages.data))).all()

@@ -256,6 +256,7 @@ def test_a_topic_that_cannot_be_created_is_named_with_its_settings(broker, tmp_p
         replica = rig.replica()
         assert replica.process.wait(60) == 1
         assert f"{topics.output} with cleanup.policy=compact" in replica.log.splitlines()[-1]
+        assert "collides with existing topic" in replica.log
         assert "Traceback" not in replica.log
 
 
@@ -270,8 +271,7 @@ def test_a_header_name_that_is_not_utf8_stops_nothing(rig):
     assert (verdict.key, letter.headers[0]) == (b"odd.example", ("nam\ufffd", b"1"))
 
 
-def test_a_compacted_dead_letter_topic_is_refused_and_a_plain_verdict_topic_is_noted(rig):
-    assert rig.replica().wait_for_event("the verdict topic is not compacted")["level"] == "warning"
+def test_a_compacted_dead_letter_topic_is_refused(rig):
     configure(rig, rig.topics.dead, "cleanup.policy", "compact")
     replica = rig.replica()
     assert replica.process.wait(60) == 1

@@ -17,11 +17,16 @@ from spamicity.kernels.bytewise import byte_at
 from spamicity.records.messages import NULL, Headers, Messages, Spans
 from stream.kafka.wire.record_batches import RecordBatch
 
+MAX_BATCH_ITEMS = 500_000
+"""The most records, and the most headers, in a batch. Each takes far more room once unpacked."""
+
 _SMALLEST_RECORD_BYTES = 7
 _ALL_SOUND = -1
 
 
 class Corrupt(SpamicityError):
+    """A batch is damaged, so its partition cannot be read past it."""
+
     def __init__(self, batch: RecordBatch) -> None:
         self.partition, self.offset = batch.partition, batch.start
         super().__init__(
@@ -31,6 +36,13 @@ class Corrupt(SpamicityError):
 
     def holds_up(self, batch: RecordBatch) -> bool:
         return batch.partition == self.partition and batch.start >= self.offset
+
+
+class TooManyItems(Exception):
+    """A batch has more records or headers than MAX_BATCH_ITEMS."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
 
 
 class Record(msgspec.Struct, gc=False):
@@ -67,39 +79,42 @@ class Records:
 
     @property
     def timestamps(self) -> Int64s:
-        """A view, which may be written to."""
+        """Return a view, which may be written to."""
         return self.places[:, 2]
 
 
 def unpack(topic: str, batches: Sequence[RecordBatch]) -> Records:
-    """The batches must have been decompressed. Raises Corrupt."""
-    if faulty := next((batch for batch in batches if batch.fault), None):
-        raise Corrupt(faulty)
+    """Index the records of decompressed batches. This raises Corrupt or TooManyItems."""
+    for index, batch in enumerate(batches):
+        if batch.fault:
+            raise Corrupt(batch)
+        if batch.count > MAX_BATCH_ITEMS:
+            raise TooManyItems(index)
     data = b"".join([*(batch.payload for batch in batches), b"\0"])
     table = np.array([_facts_of(batch) for batch in batches], np.int64).reshape(-1, 7)
-    unsound, places, *spans = _index(np.frombuffer(data, np.uint8), table)
+    unsound, malformed, places, *spans = _index(np.frombuffer(data, np.uint8), table)
     if unsound != _ALL_SOUND:
-        raise Corrupt(batches[unsound])
+        raise Corrupt(batches[unsound]) if malformed else TooManyItems(unsound)
     return Records(topic, Messages(data, *spans), places)
 
 
 def _facts_of(batch: RecordBatch) -> tuple[int, ...]:
-    """A row of `_index`'s table."""
+    """Return the batch's row of the table that `_index` reads."""
     times = batch.base_timestamp, batch.shares_timestamp
     return len(batch.payload), batch.count, batch.partition, batch.start, batch.base_offset, *times
 
 
 @kernel
-def _index(data: Bytes, batches: Int64s) -> tuple[int, Int64s, Spans, Spans, Spans, Int64s]:
-    """The first batch whose parts do not add up to its size, then the columns."""
+def _index(data: Bytes, batches: Int64s) -> tuple[int, bool, Int64s, Spans, Spans, Spans, Int64s]:
+    """Return the first unsound batch, whether it is malformed, and the columns."""
     room = np.minimum(np.maximum(batches[:, 1], 0), batches[:, 0] // _SMALLEST_RECORD_BYTES).sum()
     places = np.empty((room, 3), np.int64)
     keys, values, header_rows = np.empty((3, room, 2), np.int64)
     headers_at = np.empty(room, np.int64)
-    unsound, row, headers, end = _ALL_SOUND, 0, 0, 0
+    unsound, malformed, row, headers, end = _ALL_SOUND, False, 0, 0, 0
     for batch in range(len(batches)):
         size, count, partition, start, base_offset, base_time, shares_time = batches[batch]
-        at, end = end, end + size
+        at, end, headers_before = end, end + size, headers
         while count > 0 and at + _SMALLEST_RECORD_BYTES <= end and row < room:
             at = _varint(data, at)[1] + 1  # Its length and attributes tell nothing new.
             time_delta, at = _varint(data, at)
@@ -117,11 +132,12 @@ def _index(data: Bytes, batches: Int64s) -> tuple[int, Int64s, Spans, Spans, Spa
             if places[row, 1] >= start:
                 row, headers = row + 1, headers + header_count
             count -= 1
-        if count or at != end:
+        malformed = count != 0 or at != end
+        if malformed or headers - headers_before > MAX_BATCH_ITEMS:
             unsound, row, headers = batch, 0, 0
             break
     spans = _header_spans(data, headers_at[:row], header_rows, headers)
-    return unsound, places[:row], keys[:row], values[:row], header_rows[:row], spans
+    return unsound, malformed, places[:row], keys[:row], values[:row], header_rows[:row], spans
 
 
 @kernel
@@ -137,7 +153,7 @@ def _header_spans(data: Bytes, starts: Int64s, header_rows: Spans, count: int) -
 
 @step
 def _field(data: Bytes, at: int) -> tuple[int, int, int]:
-    """The span of the bytes that a length announces, and where they end."""
+    """Return the span of the bytes that a length announces, and where they end."""
     length, at = _varint(data, at)
     end = at + min(length, len(data) - at)
     return (NULL, NULL, at) if length < 0 else (at, end, end)
@@ -145,7 +161,7 @@ def _field(data: Bytes, at: int) -> tuple[int, int, int]:
 
 @step
 def _varint(data: Bytes, at: int) -> tuple[int, int]:
-    """A zigzag number, and where it ends. Past the data's end it reads as zero."""
+    """Return a zigzag number, and where it ends. Past the data's end it reads as zero."""
     bits = shift = 0
     byte = 0x80
     while byte & 0x80 and at < len(data) and shift < 64:

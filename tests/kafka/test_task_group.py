@@ -5,7 +5,7 @@ import pytest
 
 from spamicity.errors import SpamicityError
 from stream.kafka.event_loop import run_then_abandon
-from stream.service.crew import Crew
+from stream.kafka.task_group import FailFastTaskGroup
 
 
 async def stubborn():
@@ -27,28 +27,28 @@ async def meeting_a_cancellation():
 @pytest.mark.parametrize(
     ("job", "fault"), [(failing, OSError), (meeting_a_cancellation, SpamicityError)]
 )
-def test_a_task_that_falls_ends_the_crew_though_another_ignores_cancellation(job, fault):
+def test_a_task_that_falls_ends_the_group_though_another_ignores_cancellation(job, fault):
     async def main():
-        crew = Crew()
+        group = FailFastTaskGroup()
         for each in (stubborn, job):
-            crew.start(each())
+            group.start(each())
         async with asyncio.timeout(10):
-            await crew.wait()
+            await group.wait()
 
     with pytest.raises(fault) as raised:
         run_then_abandon(main())
     assert not isinstance(raised.value, TimeoutError)
 
 
-def test_a_task_that_finishes_does_not_end_the_crew_and_none_starts_after_the_end():
+def test_a_task_that_finishes_does_not_end_the_group_and_none_starts_after_the_end():
     async def main():
-        crew = Crew()
-        waiting = asyncio.create_task(crew.wait())
-        await crew.start(asyncio.sleep(0.01))
+        group = FailFastTaskGroup()
+        waiting = asyncio.create_task(group.wait())
+        await group.start(asyncio.sleep(0.01))
         assert not waiting.done()
-        crew.end()
+        group.end()
         await waiting
-        late = crew.start(failing())
+        late = group.start(failing())
         await asyncio.wait([late])
         assert late.cancelled()
 

@@ -1,4 +1,4 @@
-"""Tasks that stand or fall together."""
+"""Run tasks together, and end them all when one fails."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -9,8 +9,8 @@ from spamicity.errors import SpamicityError
 Job = Coroutine[Any, Any, None]
 
 
-class Crew:
-    """Like a TaskGroup, but no task can hang it or drop out of it unnoticed.
+class FailFastTaskGroup:
+    """Works like asyncio's TaskGroup, but no task can hang it or leave it unnoticed.
 
     A TaskGroup waits for ever on a task that swallows its cancellation, and carries on without one
     that meets another's. Code under aiokafka can do both.
@@ -33,7 +33,7 @@ class Crew:
         self._ended.set()
 
     async def wait(self) -> None:
-        """Until `end`, or the first fault, which is raised. Then every task is cancelled."""
+        """Wait for `end` or the first fault, cancel every task, and raise that fault."""
         try:
             await self._ended.wait()
         finally:
