@@ -2,13 +2,25 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spamicity.hosts import without_port
 from spamicity.kernels import Float32s
-from spamicity.pages.content import PAGE_FEATURES
+from spamicity.pages import hashes
+from spamicity.pages.content import (
+    HEAD,
+    LINK,
+    MARKUP,
+    PAGE_FEATURES,
+    TAGS,
+    TEXT,
+    Content,
+    Limit,
+    within,
+)
 from spamicity.pages.page import NotAPage, Page
 from spamicity.pages.summary import HostSummary, summarize
 
@@ -53,7 +65,12 @@ def record_of(summary: HostSummary) -> HostRecord | None:
     rows = np.frombuffer(packed, np.float32).reshape(len(pages), -1)
     of_host = [*summary.counts(), *_name_shape(summary.host)]
     features = np.concatenate([rows[0], rows.mean(axis=0), rows.std(axis=0), of_host])
-    texts = {"terms": "text: " + pages[0].content.words, "title": "", "snippet": ""}
+    home = pages[0].content
+    texts = {
+        "terms": _terms([page.content for page in pages]),
+        "title": home.title,
+        "snippet": home.snippet,
+    }
     texts["addresses"] = " ".join(page.url for page in pages[:3])
     return HostRecord(summary.host, features.astype(np.float32), texts)
 
@@ -76,6 +93,26 @@ def records_from_pages(pages: Iterable[Page]) -> list[dict[str, Any]]:
         summaries[summary.host] = known.merge(summary) if known else summary
     records = (record_of(summaries[host]) for host in sorted(summaries))
     return [record.as_dict() for record in records if record]
+
+
+def _terms(pages: list[Content]) -> str:
+    fields = {
+        b"head: ": _in_turns([page.head for page in pages], HEAD),
+        b"text: ": _in_turns([page.text for page in pages], TEXT),
+        b"link: ": _in_turns([page.link for page in pages], LINK),
+        b"tags: ": hashes.union([page.tags for page in pages], TAGS),
+        b"markup: ": hashes.union([page.markup for page in pages], MARKUP),
+    }
+    return b"".join([name + tokens for name, tokens in fields.items() if tokens])[:-1].decode()
+
+
+def _in_turns(fields: list[bytes], limit: Limit) -> bytes:
+    """Take each page's commonest token, then each page's second, so that every page has a say."""
+    if len(fields) == 1:
+        return fields[0]
+    turns = zip_longest(*(field.split() for field in fields))
+    tokens = list(dict.fromkeys(filter(None, chain.from_iterable(turns))))
+    return within(limit, b" ".join([*tokens[: limit.tokens], b""]))
 
 
 def _name_shape(host: str) -> list[int]:

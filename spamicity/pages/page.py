@@ -1,13 +1,18 @@
 """What a crawler got from one address, and how that becomes HTML in UTF-8."""
 
+import codecs
+import re
 from typing import NamedTuple
 
-from resiliparse.parse.encoding import detect_encoding
+from w3lib.encoding import html_encoding, to_unicode
 
 from spamicity.errors import SpamicityError
 
 MAX_PAGE_BYTES = 8 << 20
 """A longer page is cut here, and the feature `truncated` says so."""
+
+_UNKNOWN_TYPES = ("", "*/*", "unknown/unknown", "application/unknown")
+_starts_with_tag = re.compile(rb"\s*+<(?:[a-zA-Z]|!)").match
 
 
 class Page(NamedTuple):
@@ -36,9 +41,17 @@ class NotAPage(SpamicityError):
 
 
 def html_of(page: Page) -> bytes:
-    """Return the page's HTML in UTF-8, or raise NotAPage."""
-    if page.content_type and "html" not in page.content_type.lower():
-        raise NotAPage("not_html")
-    if isinstance(page.body, str):
-        return page.body.encode(errors="replace")
-    return page.body.decode(detect_encoding(page.body, from_html_meta=True), "replace").encode()
+    """Return the first MAX_PAGE_BYTES of a page in UTF-8, or raise NotAPage if it is not HTML."""
+    media_type = page.content_type.partition(";")[0].strip().lower()
+    if media_type not in _UNKNOWN_TYPES and "html" not in media_type:
+        raise NotAPage("not_html", f"{media_type[:100]!r} is not HTML")
+    body = page.body[:MAX_PAGE_BYTES]
+    if isinstance(body, str):
+        html = body.encode(errors="replace")
+    else:
+        encoding = html_encoding(page.content_type, body)
+        html = body if encoding == "utf-8" else to_unicode(body, encoding).encode()
+    html = html.removeprefix(codecs.BOM_UTF8)
+    if media_type in _UNKNOWN_TYPES and not _starts_with_tag(html):
+        raise NotAPage("not_html", "the body has no type, and does not start like HTML")
+    return html

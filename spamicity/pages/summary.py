@@ -13,8 +13,8 @@ from xxhash import xxh3_64_intdigest
 
 from spamicity.errors import SpamicityError
 from spamicity.pages.content import Content, content_of
-from spamicity.pages.page import NotAPage, Page, html_of
-from spamicity.pages.urls import Address, address_of, distance_from_root, redirect_target
+from spamicity.pages.page import MAX_PAGE_BYTES, NotAPage, Page, html_of
+from spamicity.pages.urls import Address, address_of, distance_from_root
 
 SAMPLED_PAGES = 12
 NEAREST_PAGES = 3
@@ -86,6 +86,10 @@ class HostSummary(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="c
             _smallest(self.removals, other.removals),
         )
 
+    def revisited(self, url: str, fetched_at: float) -> "HostSummary":
+        """Summarize a capture that had the same body as this summary's one page."""
+        return _of_one_page(_page_address(url), float(fetched_at), self.pages[0].content)
+
     def to_bytes(self) -> bytes:
         """Encode the summary. Equal summaries give equal bytes."""
         return _encode(self)
@@ -122,33 +126,42 @@ _decode = msgspec.msgpack.Decoder(HostSummary).decode
 
 def summarize(page: Page) -> HostSummary:
     """Summarize one capture, or raise NotAPage if it says nothing about its host's pages."""
-    address = address_of(page.url)
-    if address is None:
-        raise NotAPage("bad_url", f"{page.url[:_MAX_URL_LENGTH]!r} is not a web address")
-    if address.path == "/robots.txt":
-        raise NotAPage("robots_txt", "/robots.txt is not a page")
+    address = _page_address(page.url)
     fetched_at = float(page.fetched_at) if math.isfinite(page.fetched_at) else 0.0
     if page.status in _REDIRECTS or page.status in _GONE:
         return HostSummary(address.host, removals=(_removal(page, address, fetched_at),))
     if page.status not in _PAGES:
         raise NotAPage("other_status", f"a response with status {page.status} is not a page")
+    is_cut = len(page.body) > MAX_PAGE_BYTES
+    return _of_one_page(address, fetched_at, content_of(html_of(page), address, is_cut))
+
+
+def _page_address(url: str) -> Address:
+    address = address_of(url)
+    if address is None:
+        raise NotAPage("bad_url", f"{url[:_MAX_URL_LENGTH]!r} is not a web address")
+    if address.path == "/robots.txt":
+        raise NotAPage("robots_txt", "/robots.txt is not a page")
+    return address
+
+
+def _of_one_page(address: Address, fetched_at: float, content: Content) -> HostSummary:
     key = _key_of(address.path)
     distance = distance_from_root(address.path), len(address.path), key
-    content = content_of(html_of(page), address.host)
-    kept = KeptPage(key, fetched_at, distance, page.url[:_MAX_URL_LENGTH], content)
-    return HostSummary(address.host, (kept,), (Sighting(key, fetched_at),))
+    page = KeptPage(key, fetched_at, distance, address.url[:_MAX_URL_LENGTH], content)
+    return HostSummary(address.host, (page,), (Sighting(key, fetched_at),))
 
 
 def _removal(page: Page, address: Address, fetched_at: float) -> Removal:
     key = _key_of(address.path)
     if page.status in _GONE:
         return Removal(key, fetched_at, False, key)
-    target = redirect_target(page.url, page.location) if page.location else None
-    if target == address:  # It only changes the scheme, so it replaces nothing.
+    target = address_of(page.location, address.url) if page.location else None
+    if target is None or target.host != address.host:
+        return Removal(key, fetched_at, True, key)
+    if target.path == address.path:  # It only changes the scheme, so it replaces nothing.
         return Removal(key, -math.inf, True, key)
-    if target and target.host == address.host:
-        return Removal(key, fetched_at, True, _key_of(target.path))
-    return Removal(key, fetched_at, True, key)
+    return Removal(key, fetched_at, True, _key_of(target.path))
 
 
 def _key_of(path: str) -> int:

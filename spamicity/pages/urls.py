@@ -1,38 +1,53 @@
 """Which host and page an address means, and how near to its site's root that page is."""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import unquote, urljoin
+from urllib.parse import unquote
+
+from ada_url import join_url, normalize_url
 
 from spamicity.hosts import BadHost, canonical_host
 
 _MAX_URL_LENGTH = 8192
-_split_url = re.compile(r"((?:https?:)?//[^/?#\\]*)([^#]*)", re.IGNORECASE).match
+_split_normal_url = re.compile(r"(https?)://(?:[^/@]*@)?([^/]+)([^#]*)").match
+# Most links are written so. A last label that starts with a digit could be part of an IP address.
+_match_plain_origin = re.compile(
+    r"(?:https?:)?//((?:[a-z0-9-]{1,50}+\.){1,4}+[a-z][a-z0-9-]{0,30}+)[/?]?"
+).fullmatch
 _is_index_page = re.compile(r"/(?:index|default|home)(?:\.\w+)?", re.IGNORECASE).fullmatch
 
 
 class Address(NamedTuple):
-    """A URL without its scheme, so that the HTTP and HTTPS forms of a page are one page."""
+    """A web address. The host and path tell pages apart, so HTTP and HTTPS give one page."""
 
     host: str
     path: str
-    """The path with the query."""
+    """The path with the query, and with percent signs decoded."""
+    url: str
+    """The address as a browser writes it, in ASCII, without a user and password."""
 
 
-def address_of(url: str) -> Address | None:
-    """Return the host and path of a web address, or None for anything else."""
-    parts = _split_url(url[:_MAX_URL_LENGTH])
-    with suppress(BadHost):
-        if parts:
-            return Address(canonical_host(parts[1]), "/" + unquote(parts[2]).removeprefix("/"))
-    return None
+def address_of(url: str, base: str = "") -> Address | None:
+    """Read an HTTP or HTTPS address as a browser does. Anything else gives None."""
+    try:
+        parts = _split_normal_url(join_url(base, url) if base else normalize_url(url))
+        if not parts:
+            return None
+        scheme, authority, path = parts[1], parts[2], parts[3][:_MAX_URL_LENGTH]
+        return Address(canonical_host(authority), unquote(path), f"{scheme}://{authority}{path}")
+    except (ValueError, BadHost):
+        return None
 
 
-def redirect_target(url: str, location: str) -> Address | None:
-    with suppress(ValueError):
-        return address_of(urljoin(url, location))
-    return None
+def linked_host(href: str, scheme: str, base_host: str) -> str | None:
+    """Return the host that a link leads to, or None if it is no web address, as `mailto:` is."""
+    if not href:
+        return base_host
+    plain = _match_plain_origin(href)
+    if plain:
+        return plain[1]
+    address = address_of(href, f"{scheme}://{base_host}/")
+    return address.host if address else None
 
 
 def distance_from_root(path: str) -> int:

@@ -1,0 +1,183 @@
+"""Split a page's text into words, in any script, and count them."""
+
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+
+from spamicity.kernels import Bytes, Int32s, Int64s, kernel, step
+from spamicity.pages.alphabet import (
+    CHARACTER_BITS,
+    DIGIT,
+    INVISIBLE,
+    KINDS,
+    MARK,
+    MAX_FOLDED,
+    UNSPACED,
+    UPPER,
+    Alphabet,
+    alphabet,
+)
+from spamicity.pages.html.characters import SPACE, look_up
+from spamicity.pages.html.output import CHARACTER, IN_LINK, IN_TITLE, IS_HIDDEN
+
+LETTERS, LINKED, HIDDEN, TITLED, CAPITALIZED, ALL_CAPITALS, NUMBERS = range(KINDS, KINDS + 7)
+"""These are the places in `Words.counts` after those of the kinds of character."""
+
+_MAX_TERM_LETTERS = 30
+_MIXER = 0x2545F4914F6CDD1D
+# No result depends on it. It keeps a page from choosing words that crowd a hash table.
+_SALT = secrets.randbits(63) | 1
+
+
+class Words(NamedTuple):
+    """The words of a text, and its terms.
+
+    A term is a word, or in a script without spaces each pair of neighbouring letters.
+    """
+
+    hashes: Int64s
+    term_hashes: Int64s
+    term_spans: Int32s
+    """(terms, 2): where each term starts and ends in `letters`."""
+    letters: Int32s
+    counts: Int64s
+    """How many characters of each kind lie between the words, then LETTERS and so on."""
+
+
+def words_of(text: Int32s, contexts: int) -> Words:
+    """Find the words that have any of these contexts, in NFKC and folded case."""
+    return Words(*_split(text, contexts, *alphabet()))
+
+
+def count_distinct(hashes: Int64s) -> tuple[Int32s, Int32s]:
+    """Return the first place and the count of each distinct hash, in the order of the places."""
+    return _count_distinct(hashes, _SALT)
+
+
+def trigram_counts(words: Words) -> Int32s:
+    hashes = words.hashes
+    return count_distinct((hashes[:-2] * _MIXER + hashes[1:-1]) * _MIXER + hashes[2:])[1]
+
+
+def commonest_terms(words: Words, firsts: Int32s, counts: Int32s, limit: int) -> str:
+    """Spell the commonest terms, each with a space after it. Of equals, the earlier comes first."""
+    rarity = 255 - np.minimum(counts, 255).astype(np.uint8)  # Bytes are sorted in linear time.
+    chosen = firsts[rarity.argsort(kind="stable")[:limit]]
+    return as_str(_spell(words.letters, words.term_spans, chosen))
+
+
+def as_str(code_points: Int32s) -> str:
+    return code_points.tobytes().decode("utf-32-le")
+
+
+@kernel
+def _split(
+    text: Int32s, contexts: int, kinds: Bytes, folded: Int64s, pairs: Int64s, composed: Int64s
+) -> tuple[Int64s, Int64s, Int32s, Int32s, Int64s]:
+    tables = Alphabet(kinds, folded, pairs, composed)
+    hashes, term_hashes = np.empty(len(text), np.int64), np.empty(len(text), np.int64)
+    spans = np.empty((len(text), 2), np.int32)
+    letters = np.empty(MAX_FOLDED * len(text), np.int32)
+    counts = np.zeros(NUMBERS + 1, np.int64)
+    at = words = terms = start = previous_start = 0
+    unspaced_run = 0  # How many letters of a script without spaces came in a row.
+    while at < len(text):
+        item = text[at]
+        kind = kinds[item & CHARACTER] if item & contexts else 0
+        if kind <= MARK:
+            if kind:
+                counts[kind] += 1
+            unspaced_run, at = 0, at + 1
+            continue
+        at, end, capitals = _read_word(text, at, tables, letters, start)
+        _count_word(counts, item, kind, end - start, capitals)
+        end = min(end, start + _MAX_TERM_LETTERS)
+        hashes[words] = _hash(letters, start, end)
+        unspaced_run = unspaced_run + 1 if kind == UNSPACED else 0
+        terms -= unspaced_run == 2  # The first pair takes the place of its first letter.
+        spans[terms, 0], spans[terms, 1] = previous_start if unspaced_run > 1 else start, end
+        term_hashes[terms] = hashes[words] + (hashes[words - 1] * _MIXER if unspaced_run > 1 else 0)
+        words, terms, previous_start, start = words + 1, terms + 1, start, end
+    return hashes[:words], term_hashes[:terms], spans, letters, counts
+
+
+@step
+def _read_word(
+    text: Int32s, at: int, tables: Alphabet, letters: Int32s, start: int
+) -> tuple[int, int, int]:
+    """Fold a word into `letters`. Return its ends in `text` and `letters`, and its capitals."""
+    is_unspaced = tables.kinds[text[at] & CHARACTER] == UNSPACED
+    end, capitals = start, 0
+    while at < len(text):
+        character = text[at] & CHARACTER
+        kind = tables.kinds[character]
+        if kind < INVISIBLE or (kind > MARK and end > start and (is_unspaced or kind == UNSPACED)):
+            break
+        at += 1
+        capitals += kind == UPPER
+        parts = 0 if kind == INVISIBLE else tables.folded[character] or character
+        if kind == MARK:
+            letter = look_up(
+                tables.pairs, tables.composed, letters[end - 1] << CHARACTER_BITS | parts
+            )
+            if letter:
+                parts, end = letter, end - 1
+        while parts:
+            letters[end] = parts & CHARACTER
+            parts, end = parts >> CHARACTER_BITS, end + 1
+    return at, end, capitals
+
+
+@step
+def _count_word(counts: Int64s, first: int, first_kind: int, length: int, capitals: int) -> None:
+    is_all_capitals = capitals == length and length > 1
+    counts[LETTERS] += length
+    counts[LINKED] += first & IN_LINK != 0
+    counts[HIDDEN] += first & IS_HIDDEN != 0
+    counts[TITLED] += first & IN_TITLE != 0
+    counts[CAPITALIZED] += first_kind == UPPER and not is_all_capitals
+    counts[ALL_CAPITALS] += is_all_capitals
+    counts[NUMBERS] += first_kind == DIGIT
+
+
+@step
+def _hash(letters: Int32s, start: int, end: int) -> int:
+    value = 0
+    for at in range(start, end):
+        value = (value ^ letters[at]) * _MIXER
+    return value ^ value >> 29
+
+
+@kernel
+def _count_distinct(hashes: Int64s, salt: int) -> tuple[Int32s, Int32s]:
+    bits = 4
+    while 1 << bits < 3 * len(hashes):
+        bits += 1
+    mask = (1 << bits) - 1
+    slots = np.zeros(mask + 1, np.int32)  # Each holds 1 more than a place in `firsts`, or 0.
+    firsts, counts = np.empty(len(hashes), np.int32), np.zeros(len(hashes), np.int32)
+    distinct = 0
+    for at in range(len(hashes)):
+        slot = hashes[at] * salt >> 64 - bits & mask
+        while slots[slot] and hashes[firsts[slots[slot] - 1]] != hashes[at]:
+            slot = slot + 1 & mask
+        if not slots[slot]:
+            firsts[distinct] = at
+            distinct += 1
+            slots[slot] = distinct
+        counts[slots[slot] - 1] += 1
+    return firsts[:distinct], counts[:distinct]
+
+
+@kernel
+def _spell(letters: Int32s, spans: Int32s, chosen: Int32s) -> Int32s:
+    spelt = np.empty(len(chosen) * (2 * _MAX_TERM_LETTERS + 1), np.int32)
+    length = 0
+    for term in chosen:
+        for at in range(spans[term, 0], spans[term, 1]):
+            spelt[length] = letters[at]
+            length += 1
+        spelt[length] = SPACE
+        length += 1
+    return spelt[:length]
