@@ -28,7 +28,7 @@ _UNSPACED_SCRIPTS = (
     "IDEOGRAPHIC",
 )
 _COMMAS = ",;،؛、"
-_STOPS = ".!?。؟۔।॥։።။។"
+_STOPS = ".!?。؟।॥።။។\N{ARABIC FULL STOP}\N{ARMENIAN FULL STOP}"
 _FILLERS = "\u034f\u115f\u1160"
 _UNIFORM_BLOCKS = (
     (0x3400, 0x4DC0, UNSPACED),

@@ -1,18 +1,15 @@
 """The statistics, terms and evidence of one page. docs/pages.md defines each statistic."""
 
-import math
 import struct
 from typing import NamedTuple
 
-import numpy as np
-
-from spamicity.kernels import Int32s
 from spamicity.pages import alphabet, hashes, words
-from spamicity.pages.html.output import CHARACTER, IN_BODY, IN_META, IN_TITLE
+from spamicity.pages.counting import Terms, count_terms, trigram_entropy_and_likelihood
+from spamicity.pages.html.output import IN_BODY, IN_META, IN_TITLE
 from spamicity.pages.html.parser import parse
 from spamicity.pages.links import domain_of, links_of
 from spamicity.pages.urls import Address
-from spamicity.pages.words import Words, commonest_terms, count_distinct, words_of
+from spamicity.pages.words import Words, excerpt, words_of
 
 PAGE_FEATURES = (
     *("words", "title_words", "meta_words", "word_length", "anchor_fraction", "visible_fraction"),
@@ -38,7 +35,7 @@ _pack = struct.Struct(f"<{len(PAGE_FEATURES)}f").pack
 
 
 class Content(NamedTuple):
-    """What is kept of a page. Each field of terms is tokens in UTF-8, each with a space after it."""
+    """What is kept of a page. Terms are tokens in UTF-8, each with a space after it."""
 
     statistics: bytes
     """PAGE_FEATURES as float32."""
@@ -55,35 +52,35 @@ def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
     document = parse(html)
     links = links_of(document, address)
     head, body = words_of(document.text, IN_TITLE | IN_META), words_of(document.text, IN_BODY)
-    firsts, counts = count_distinct(body.term_hashes)
+    terms = count_terms(body, TEXT.tokens)
     statistics = _pack(
-        *_text_statistics(head, body, counts, len(html)),
-        *_trigram_entropy_and_likelihood(body),
+        *_text_statistics(head, body, terms, len(html)),
+        *trigram_entropy_and_likelihood(body),
         *links[:-1],
         is_cut or document.has_too_many_names,
     )
+    # A model would otherwise learn the names of hosts from their links to themselves.
+    own_names = address.host.removeprefix("www.").encode(), domain_of(address.host).encode()
     return Content(
         statistics,
-        within(
-            HEAD, commonest_terms(head, *count_distinct(head.term_hashes), HEAD.tokens).encode()
-        ),
-        within(TEXT, commonest_terms(body, firsts, counts, TEXT.tokens).encode()),
-        within(LINK, "".join([f"{domain} " for domain in links.domains[: LINK.tokens]]).encode()),
+        within(HEAD.size, count_terms(head, HEAD.tokens).commonest.encode()),
+        within(TEXT.size, terms.commonest.encode()),
+        within(LINK.size, " ".join([*links.domains[: LINK.tokens], ""]).encode()),
         hashes.sketch(document.tags, TAGS),
-        hashes.sketch(hashes.four_grams(_without_own_name(html, address.host)), MARKUP),
-        _excerpt(document.text, IN_TITLE, TITLE_BYTES),
-        _excerpt(document.text, IN_BODY, SNIPPET_BYTES),
+        hashes.sketch(hashes.four_grams(html, *own_names), MARKUP),
+        excerpt(document.text, IN_TITLE, TITLE_BYTES),
+        excerpt(document.text, IN_BODY, SNIPPET_BYTES),
     )
 
 
-def within(limit: Limit, tokens: bytes) -> bytes:
-    """Keep the first tokens that fit into the limit's bytes."""
-    return tokens[: tokens.rfind(b" ", 0, limit.size) + 1]
+def within(size: int, tokens: bytes) -> bytes:
+    """Keep the first tokens that fit into `size` bytes."""
+    return tokens[: tokens.rfind(b" ", 0, size) + 1]
 
 
-def _text_statistics(head: Words, body: Words, term_counts: Int32s, html_bytes: int) -> list[float]:
+def _text_statistics(head: Words, body: Words, terms: Terms, html_bytes: int) -> list[float]:
     counts, title_words = body.counts.tolist(), int(head.counts[words.TITLED])
-    total, terms = len(body.hashes) or 1, len(body.term_hashes) or 1
+    total, term_total = len(body.hashes) or 1, len(body.term_hashes) or 1
     return [
         len(body.hashes),
         title_words,
@@ -98,32 +95,6 @@ def _text_statistics(head: Words, body: Words, term_counts: Int32s, html_bytes: 
         counts[alphabet.COMMA] / total,
         counts[alphabet.STOP] / total,
         counts[alphabet.SYMBOL] / total,
-        len(term_counts) / terms,
-        int(term_counts.max(initial=0)) / terms,
+        terms.distinct / term_total,
+        terms.top_count / term_total,
     ]
-
-
-def _trigram_entropy_and_likelihood(body: Words) -> tuple[float, float]:
-    total = len(body.hashes) - 2
-    if total <= 0:
-        return 0, 0
-    counts = words.trigram_counts(body)
-    repeats = counts[counts > 1]
-    logarithms = np.log(repeats)
-    entropy = math.log(total) - float(repeats @ logarithms) / total
-    return entropy, (len(counts) * math.log(total) - float(logarithms.sum())) / total
-
-
-def _without_own_name(html: bytes, host: str) -> bytes:
-    """Take out the host's domain, or else a model would learn names from self links."""
-    return html.replace(host.removeprefix("www.").encode(), b"").replace(
-        domain_of(host).encode(), b""
-    )
-
-
-def _excerpt(text: Int32s, context: int, size: int) -> str:
-    """Return the start of the text that has this context, in at most `size` bytes of JSON."""
-    start = int((text & context).argmax())
-    part = text[start : start + size]
-    part = np.where(part & context, part & CHARACTER, ord(" ")).astype(np.int32)
-    return " ".join(words.as_str(part).split()).encode()[:size].decode(errors="ignore")

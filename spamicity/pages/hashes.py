@@ -9,32 +9,40 @@ from collections.abc import Sequence
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, kernel, step
-from spamicity.kernels.bytewise import byte_at
+from spamicity.kernels.bytewise import are_equal, word_at
 
 # These are the printable characters that mean nothing to JSON, CSV, HTML or the terms' own syntax.
 _DIGITS = np.array([byte for byte in range(0x21, 0x7F) if byte not in b"\"&',:<>\\`"], np.uint8)
 _BASE = len(_DIGITS)
-_HASHES = _BASE**3
+_HASH_BITS = 19
+_GRAM = 0xFFFFFFFF
 _TOKEN_BYTES = 4
 _SPACE = ord(" ")
+
+MIXER = 0x2545F4914F6CDD1D
+"""The top bits of a product with this odd number depend on all bits of the other factor."""
 
 
 def empty_set() -> Int64s:
     """Return a bit for each hash."""
-    return np.zeros(_HASHES // 64 + 1, np.int64)
+    return np.zeros(1 << _HASH_BITS - 6, np.int64)
 
 
 @step
 def add(bits: Int64s, value: int) -> None:
-    mixed = value * 0x2545F4914F6CDD1D >> 32 & 0xFFFFFFFF
-    number = mixed * _HASHES >> 32
+    number = value * MIXER >> 64 - _HASH_BITS & (1 << _HASH_BITS) - 1
     bits[np.uint64(number >> 6)] |= 1 << (number & 63)
 
 
-def four_grams(data: bytes) -> Int64s:
-    """Return the set of all runs of four bytes, as in Cormack, Smucker and Clarke (2011)."""
+def four_grams(data: bytes, first_name: bytes, second_name: bytes) -> Int64s:
+    """Return the set of all runs of four bytes, as in Cormack, Smucker and Clarke (2011).
+
+    The two names are taken out of the data first.
+    """
     bits = empty_set()
-    _add_four_grams(bits, np.frombuffer(data, np.uint8))
+    _add_four_grams(
+        bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name))
+    )
     return bits
 
 
@@ -53,12 +61,24 @@ def union(sketches: Sequence[bytes], limit: int) -> bytes:
 
 
 @kernel
-def _add_four_grams(bits: Int64s, data: Bytes) -> None:
-    gram = 0
-    for at in range(len(data)):
-        gram = (gram << 8 | byte_at(data, at)) & 0xFFFFFFFF
-        if at >= 3:
+def _add_four_grams(bits: Int64s, data: Bytes, first_name: Bytes, second_name: Bytes) -> None:
+    first_start, second_start = word_at(first_name, 0) & _GRAM, word_at(second_name, 0) & _GRAM
+    at = gram = 0
+    while at < len(data):
+        ahead = word_at(data, at) & _GRAM
+        if ahead == first_start and _is_at(data, at, first_name):
+            at += len(first_name)
+        elif ahead == second_start and _is_at(data, at, second_name):
+            at += len(second_name)
+        else:
+            gram = (gram << 8 | ahead & 0xFF) & _GRAM
             add(bits, gram)
+            at += 1
+
+
+@step
+def _is_at(data: Bytes, at: int, name: Bytes) -> bool:
+    return 0 < len(name) <= len(data) - at and are_equal(data, at, name, 0, len(name))
 
 
 @kernel
@@ -66,6 +86,8 @@ def _smallest(bits: Int64s, limit: int) -> Bytes:
     tokens = np.empty(_TOKEN_BYTES * limit, np.uint8)
     length = 0
     for word in range(len(bits)):
+        if length == len(tokens):
+            break
         rest = bits[word]
         while rest and length < len(tokens):
             lowest = rest & -rest

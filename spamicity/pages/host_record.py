@@ -1,13 +1,14 @@
 """A host's record, made from its summary. docs/pages.md defines each feature."""
 
-import re
+import struct
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
-from spamicity.hosts import without_port
+from spamicity.hosts import is_address, without_port
 from spamicity.kernels import Float32s
 from spamicity.pages import hashes
 from spamicity.pages.content import (
@@ -23,12 +24,20 @@ from spamicity.pages.content import (
 )
 from spamicity.pages.page import NotAPage, Page
 from spamicity.pages.summary import HostSummary, summarize
+from spamicity.records.texts import TERMS
 
 FEATURE_SET = "crawl-v2"
 """Rename it with any change that gives a crawl other values, so that old models refuse them."""
 
+# A record has room for the spread of only some features.
+_WITH_SPREAD = (
+    *("words", "title_words", "word_length", "anchor_fraction", "visible_fraction"),
+    *("trigram_entropy", "trigram_likelihood", "links", "external_links", "external_hosts"),
+)
 NAMES = (
-    *(f"{summary}_{name}" for summary in ("home", "mean", "std") for name in PAGE_FEATURES),
+    *(f"home_{name}" for name in PAGE_FEATURES),
+    *(f"mean_{name}" for name in PAGE_FEATURES),
+    *(f"std_{name}" for name in _WITH_SPREAD),
     "page_count",
     "redirect_count",
     "name_length",
@@ -40,7 +49,12 @@ NAMES = (
     "name_is_address",
 )
 
-_is_address = re.compile(r"\[.*\]|\d+(?:\.\d+){3}").fullmatch
+# These limits keep any record under 10 kB of JSON.
+_TERMS_BYTES = 6500
+_ADDRESSES = Limit(3, 300)
+
+_SPREAD_COLUMNS = [PAGE_FEATURES.index(name) for name in _WITH_SPREAD]
+_pack_host_features = struct.Struct(f"<{len(NAMES) - NAMES.index('page_count')}f").pack
 
 
 class HostRecord(NamedTuple):
@@ -52,7 +66,9 @@ class HostRecord(NamedTuple):
 
     def as_dict(self) -> dict[str, Any]:
         """Return the record in the form that it has as JSON."""
-        features = dict(zip(NAMES, self.features.tolist(), strict=True))
+        # This gives each number the few digits that it has as a float32.
+        values = orjson.loads(orjson.dumps(self.features, option=orjson.OPT_SERIALIZE_NUMPY))
+        features = dict(zip(NAMES, values, strict=True))
         return {"host": self.host, "feature_set": FEATURE_SET, "features": features, **self.texts}
 
 
@@ -61,18 +77,17 @@ def record_of(summary: HostSummary) -> HostRecord | None:
     pages = summary.current_pages()
     if not pages:
         return None
-    packed = b"".join(page.content.statistics for page in pages)
-    rows = np.frombuffer(packed, np.float32).reshape(len(pages), -1)
-    of_host = [*summary.counts(), *_name_shape(summary.host)]
-    features = np.concatenate([rows[0], rows.mean(axis=0), rows.std(axis=0), of_host])
-    home = pages[0].content
+    contents = [page.content for page in pages]
+    of_host = _pack_host_features(*summary.counts(), *_name_shape(summary.host))
+    features = np.frombuffer(_home_mean_and_spread(contents) + of_host, np.float32)
+    addresses = " ".join([*(page.url for page in pages[: _ADDRESSES.tokens]), ""])
     texts = {
-        "terms": _terms([page.content for page in pages]),
-        "title": home.title,
-        "snippet": home.snippet,
+        TERMS: _terms(contents),
+        "title": contents[0].title,
+        "snippet": contents[0].snippet,
+        "addresses": within(_ADDRESSES.size, addresses.encode())[:-1].decode(),
     }
-    texts["addresses"] = " ".join(page.url for page in pages[:3])
-    return HostRecord(summary.host, features.astype(np.float32), texts)
+    return HostRecord(summary.host, features, texts)
 
 
 def records_from_pages(pages: Iterable[Page]) -> list[dict[str, Any]]:
@@ -95,7 +110,19 @@ def records_from_pages(pages: Iterable[Page]) -> list[dict[str, Any]]:
     return [record.as_dict() for record in records if record]
 
 
+def _home_mean_and_spread(pages: list[Content]) -> bytes:
+    home = pages[0].statistics
+    if len(pages) == 1:  # Most hosts of a broad crawl are so.
+        return home + home + bytes(4 * len(_WITH_SPREAD))
+    packed = b"".join([page.statistics for page in pages])
+    rows = np.frombuffer(packed, np.float32).reshape(len(pages), -1).astype(np.float64)
+    mean = rows.sum(axis=0) / len(pages)
+    spread = np.sqrt(np.square(rows - mean).sum(axis=0) / len(pages))[_SPREAD_COLUMNS]
+    return home + np.concatenate([mean, spread], dtype=np.float32).tobytes()
+
+
 def _terms(pages: list[Content]) -> str:
+    """Join the fields. The markup comes last, and gets the room that the others leave."""
     fields = {
         b"head: ": _in_turns([page.head for page in pages], HEAD),
         b"text: ": _in_turns([page.text for page in pages], TEXT),
@@ -103,7 +130,8 @@ def _terms(pages: list[Content]) -> str:
         b"tags: ": hashes.union([page.tags for page in pages], TAGS),
         b"markup: ": hashes.union([page.markup for page in pages], MARKUP),
     }
-    return b"".join([name + tokens for name, tokens in fields.items() if tokens])[:-1].decode()
+    terms = b"".join([name + tokens for name, tokens in fields.items() if tokens])
+    return within(_TERMS_BYTES, terms)[:-1].decode()
 
 
 def _in_turns(fields: list[bytes], limit: Limit) -> bytes:
@@ -112,7 +140,7 @@ def _in_turns(fields: list[bytes], limit: Limit) -> bytes:
         return fields[0]
     turns = zip_longest(*(field.split() for field in fields))
     tokens = list(dict.fromkeys(filter(None, chain.from_iterable(turns))))
-    return within(limit, b" ".join([*tokens[: limit.tokens], b""]))
+    return within(limit.size, b" ".join([*tokens[: limit.tokens], b""]))
 
 
 def _name_shape(host: str) -> list[int]:
@@ -124,5 +152,5 @@ def _name_shape(host: str) -> list[int]:
         name.count("-"),
         name.startswith("www."),
         name != host,
-        bool(_is_address(name)),
+        is_address(name),
     ]

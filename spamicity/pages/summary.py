@@ -148,7 +148,8 @@ def _page_address(url: str) -> Address:
 def _of_one_page(address: Address, fetched_at: float, content: Content) -> HostSummary:
     key = _key_of(address.path)
     distance = distance_from_root(address.path), len(address.path), key
-    page = KeptPage(key, fetched_at, distance, address.url[:_MAX_URL_LENGTH], content)
+    url = address.url.replace("\\", "%5C")[:_MAX_URL_LENGTH]  # JSON would double a backslash.
+    page = KeptPage(key, fetched_at, distance, url, content)
     return HostSummary(address.host, (page,), (Sighting(key, fetched_at),))
 
 

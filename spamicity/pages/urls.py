@@ -10,10 +10,14 @@ from spamicity.hosts import BadHost, canonical_host
 
 _MAX_URL_LENGTH = 8192
 _split_normal_url = re.compile(r"(https?)://(?:[^/@]*@)?([^/]+)([^#]*)").match
-# Most links are written so. A last label that starts with a digit could be part of an IP address.
-_match_plain_origin = re.compile(
-    r"(?:https?:)?//((?:[a-z0-9-]{1,50}+\.){1,4}+[a-z][a-z0-9-]{0,30}+)[/?]?"
+# Most addresses are written as a browser writes them, and these patterns spare them the parser.
+# A last label that starts with a digit could be part of an IP address.
+_PLAIN_HOST = r"((?:[a-z0-9-]{1,50}+\.){1,4}+[a-z][a-z0-9-]{0,30}+)"
+_match_plain_url = re.compile(
+    rf"https?://{_PLAIN_HOST}((?:/(?!\.)[\w.,=&-]*+)++)", re.ASCII
 ).fullmatch
+_match_plain_origin = re.compile(rf"(?:https?:)?//{_PLAIN_HOST}[/?]?").fullmatch
+_has_other_scheme = re.compile(r"(?!https?:)[a-z]++:", re.IGNORECASE | re.ASCII).match
 _is_index_page = re.compile(r"/(?:index|default|home)(?:\.\w+)?", re.IGNORECASE).fullmatch
 
 
@@ -29,6 +33,9 @@ class Address(NamedTuple):
 
 def address_of(url: str, base: str = "") -> Address | None:
     """Read an HTTP or HTTPS address as a browser does. Anything else gives None."""
+    plain = _match_plain_url(url)
+    if plain and len(url) <= _MAX_URL_LENGTH:
+        return Address(plain[1], plain[2], url)
     try:
         parts = _split_normal_url(join_url(base, url) if base else normalize_url(url))
         if not parts:
@@ -46,6 +53,8 @@ def linked_host(href: str, scheme: str, base_host: str) -> str | None:
     plain = _match_plain_origin(href)
     if plain:
         return plain[1]
+    if _has_other_scheme(href):
+        return None
     address = address_of(href, f"{scheme}://{base_host}/")
     return address.host if address else None
 

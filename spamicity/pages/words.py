@@ -1,6 +1,5 @@
-"""Split a page's text into words, in any script, and count them."""
+"""Split a page's text into words, in any script."""
 
-import secrets
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +17,15 @@ from spamicity.pages.alphabet import (
     Alphabet,
     alphabet,
 )
-from spamicity.pages.html.characters import SPACE, look_up
+from spamicity.pages.hashes import MIXER
+from spamicity.pages.html.characters import BACKSLASH, QUOTE, SPACE, look_up
 from spamicity.pages.html.output import CHARACTER, IN_LINK, IN_TITLE, IS_HIDDEN
 
 LETTERS, LINKED, HIDDEN, TITLED, CAPITALIZED, ALL_CAPITALS, NUMBERS = range(KINDS, KINDS + 7)
 """These are the places in `Words.counts` after those of the kinds of character."""
 
-_MAX_TERM_LETTERS = 30
-_MIXER = 0x2545F4914F6CDD1D
-# No result depends on it. It keeps a page from choosing words that crowd a hash table.
-_SALT = secrets.randbits(63) | 1
+MAX_TERM_LETTERS = 30
+_PROSE_CHARACTERS = 60
 
 
 class Words(NamedTuple):
@@ -50,21 +48,9 @@ def words_of(text: Int32s, contexts: int) -> Words:
     return Words(*_split(text, contexts, *alphabet()))
 
 
-def count_distinct(hashes: Int64s) -> tuple[Int32s, Int32s]:
-    """Return the first place and the count of each distinct hash, in the order of the places."""
-    return _count_distinct(hashes, _SALT)
-
-
-def trigram_counts(words: Words) -> Int32s:
-    hashes = words.hashes
-    return count_distinct((hashes[:-2] * _MIXER + hashes[1:-1]) * _MIXER + hashes[2:])[1]
-
-
-def commonest_terms(words: Words, firsts: Int32s, counts: Int32s, limit: int) -> str:
-    """Spell the commonest terms, each with a space after it. Of equals, the earlier comes first."""
-    rarity = 255 - np.minimum(counts, 255).astype(np.uint8)  # Bytes are sorted in linear time.
-    chosen = firsts[rarity.argsort(kind="stable")[:limit]]
-    return as_str(_spell(words.letters, words.term_spans, chosen))
+def excerpt(text: Int32s, context: int, size: int) -> str:
+    """Return some of the text that has this context, in at most `size` bytes of JSON."""
+    return as_str(_excerpt(text, context, size)).strip()
 
 
 def as_str(code_points: Int32s) -> str:
@@ -92,12 +78,12 @@ def _split(
             continue
         at, end, capitals = _read_word(text, at, tables, letters, start)
         _count_word(counts, item, kind, end - start, capitals)
-        end = min(end, start + _MAX_TERM_LETTERS)
+        end = min(end, start + MAX_TERM_LETTERS)
         hashes[words] = _hash(letters, start, end)
         unspaced_run = unspaced_run + 1 if kind == UNSPACED else 0
         terms -= unspaced_run == 2  # The first pair takes the place of its first letter.
         spans[terms, 0], spans[terms, 1] = previous_start if unspaced_run > 1 else start, end
-        term_hashes[terms] = hashes[words] + (hashes[words - 1] * _MIXER if unspaced_run > 1 else 0)
+        term_hashes[terms] = hashes[words] + (hashes[words - 1] * MIXER if unspaced_run > 1 else 0)
         words, terms, previous_start, start = words + 1, terms + 1, start, end
     return hashes[:words], term_hashes[:terms], spans, letters, counts
 
@@ -145,39 +131,34 @@ def _count_word(counts: Int64s, first: int, first_kind: int, length: int, capita
 def _hash(letters: Int32s, start: int, end: int) -> int:
     value = 0
     for at in range(start, end):
-        value = (value ^ letters[at]) * _MIXER
+        value = (value ^ letters[at]) * MIXER
     return value ^ value >> 29
 
 
 @kernel
-def _count_distinct(hashes: Int64s, salt: int) -> tuple[Int32s, Int32s]:
-    bits = 4
-    while 1 << bits < 3 * len(hashes):
-        bits += 1
-    mask = (1 << bits) - 1
-    slots = np.zeros(mask + 1, np.int32)  # Each holds 1 more than a place in `firsts`, or 0.
-    firsts, counts = np.empty(len(hashes), np.int32), np.zeros(len(hashes), np.int32)
-    distinct = 0
-    for at in range(len(hashes)):
-        slot = hashes[at] * salt >> 64 - bits & mask
-        while slots[slot] and hashes[firsts[slots[slot] - 1]] != hashes[at]:
-            slot = slot + 1 & mask
-        if not slots[slot]:
-            firsts[distinct] = at
-            distinct += 1
-            slots[slot] = distinct
-        counts[slots[slot] - 1] += 1
-    return firsts[:distinct], counts[:distinct]
-
-
-@kernel
-def _spell(letters: Int32s, spans: Int32s, chosen: Int32s) -> Int32s:
-    spelt = np.empty(len(chosen) * (2 * _MAX_TERM_LETTERS + 1), np.int32)
-    length = 0
-    for term in chosen:
-        for at in range(spans[term, 0], spans[term, 1]):
-            spelt[length] = letters[at]
-            length += 1
-        spelt[length] = SPACE
+def _excerpt(text: Int32s, context: int, size: int) -> Int32s:
+    start = _start_of_prose(text, context)
+    chosen, length = np.empty(size, np.int32), 0
+    for item in text[start:]:
+        character = item & CHARACTER
+        size -= 1 + (character in (QUOTE, BACKSLASH) or character >= 0x80)
+        size -= (character >= 0x800) + (character >= 0x10000)
+        if size < 0 or not (item & context or item == SPACE):
+            break
+        chosen[length] = character
         length += 1
-    return spelt[:length]
+    return chosen[:length]
+
+
+@step
+def _start_of_prose(text: Int32s, context: int) -> int:
+    """Find the first long run of text that is neither hidden nor linked, or else the first text."""
+    first, start = len(text), 0
+    for at in range(len(text)):
+        if text[at] & context:
+            first = min(first, at)
+        if text[at] & ~CHARACTER != context and text[at] != SPACE:
+            start = at + 1
+        elif at - start >= _PROSE_CHARACTERS:
+            return start
+    return first

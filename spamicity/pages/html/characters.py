@@ -5,7 +5,8 @@ from html.entities import html5
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, step
-from spamicity.kernels.bytewise import WORD, byte_at, word_at
+from spamicity.kernels.bytewise import WORD, byte_at, first_bytes, word_at
+from spamicity.pages.hashes import MIXER
 
 SPACE, BANG, QUOTE, HASH, AMPERSAND, APOSTROPHE, HYPHEN, DOT, SLASH = b" !\"#&'-./"
 ZERO, NINE, COLON, SEMICOLON, LESS, EQUALS, GREATER, QUESTION = b"09:;<=>?"
@@ -14,16 +15,20 @@ UPPER_A, UPPER_Z, LOWER_A, LOWER_F, LOWER_X, LOWER_Z = b"AZafxz"
 REPLACEMENT = 0xFFFD
 CODE_POINTS = 0x110000
 
-_EVERY_BYTE = 0x0101010101010101
+EVERY_BYTE = 0x0101010101010101
 _LONGEST_REFERENCE, _LONGEST_WITHOUT_SEMICOLON = 31, 6
 
 
 def key_of(name: str) -> int:
-    """Return the number that stands for a name. Names of up to 8 characters share it with none."""
-    digits = 0
-    for byte in name.encode():
-        digits = digits * 131 + byte
-    key = digits << 6 | min(len(name), 63)
+    """Return the number that stands for a name, as `key_at` computes it in a kernel."""
+    data = name.encode()
+    first, last = int.from_bytes(data[:WORD], "little"), int.from_bytes(data[-WORD:], "little")
+    if len(data) < WORD:
+        key = first << 8 * (WORD - len(data)) | len(data)
+    elif len(data) == WORD and data[:1].isalpha():
+        key = first
+    else:
+        key = ((first * MIXER + len(data)) * MIXER + last) * MIXER | 0xFF
     return (key + 2**63) % 2**64 - 2**63
 
 
@@ -34,12 +39,33 @@ _WINDOWS_1252 = np.array([ord(bytes([b]).decode("cp1252", "replace")) for b in r
 
 @step
 def key_at(html: Bytes, start: int, end: int, ignore_case: bool) -> int:
-    """Compute `key_of` for a stretch of bytes."""
-    digits = 0
-    for at in range(start, end):
-        byte = min(byte_at(html, at), 127)
-        digits = digits * 131 + (lower(byte) if ignore_case else byte)
-    return digits << 6 | min(end - start, 63)
+    """Return the number that stands for a name.
+
+    A name of up to eight bytes is its own key, so no other name can pass for `style` or `href`.
+    """
+    length, first = end - start, _lower_word(word_at(html, start), ignore_case)
+    if length < WORD:
+        return first_bytes(first, length) | length
+    if length == WORD and is_letter(first & 0xFF):
+        return first
+    last = _lower_word(word_at(html, end - WORD), ignore_case)
+    return ((first * MIXER + length) * MIXER + last) * MIXER | 0xFF
+
+
+@step
+def _lower_word(word: int, ignore_case: bool) -> int:
+    """Put eight bytes in lower case. A sum sets a byte's top bit if the byte reaches a letter."""
+    low_bits = word & 0x7F * EVERY_BYTE
+    from_a = low_bits + (0x80 - UPPER_A) * EVERY_BYTE
+    past_z = low_bits + (0x7F - UPPER_Z) * EVERY_BYTE
+    capitals = (from_a & ~past_z & ~word) >> 7 & EVERY_BYTE
+    return word | capitals << 5 if ignore_case else word
+
+
+@step
+def first_marked(marks: int) -> int:
+    """Return the place of the first of eight bytes that is 1. The others must be 0 or 1."""
+    return (marks & -marks) * 0x0001020304050607 >> 56
 
 
 @step
@@ -78,14 +104,13 @@ def skip_spaces(html: Bytes, at: int) -> int:
 @step
 def find(html: Bytes, byte: int, at: int) -> int:
     """Return the next place of a byte, or the length. It passes over eight bytes at a time."""
-    while at + WORD <= len(html):
-        differences = word_at(html, at) ^ byte * _EVERY_BYTE
-        if (differences - _EVERY_BYTE) & ~differences & _EVERY_BYTE << 7:  # One of them is zero.
-            break
+    while at < len(html):
+        differences = word_at(html, at) ^ byte * EVERY_BYTE
+        zeros = ((differences - EVERY_BYTE) & ~differences) >> 7 & EVERY_BYTE
+        if zeros:
+            return at + first_marked(zeros)
         at += WORD
-    while at < len(html) and byte_at(html, at) != byte:
-        at += 1
-    return min(at, len(html))
+    return len(html)
 
 
 @step

@@ -159,7 +159,7 @@ def _context(parser: _Parser) -> int:
 
 @step
 def _read_tag(parser: _Parser, html: Bytes, start: int, is_end_tag: bool) -> _Token:
-    name_end = tokens.name_end(html, start)
+    name_end = tokens.name_end(html, start, GREATER)
     key = key_at(html, start, name_end, True)
     spelling = key_at(html, start, name_end, False)
     end, parser.state["attributes"], closes_itself = tokens.read_attributes(

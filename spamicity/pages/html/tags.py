@@ -3,6 +3,7 @@
 import numpy as np
 
 from spamicity.kernels import Int64s, step
+from spamicity.pages.hashes import MIXER
 from spamicity.pages.html.characters import key_of
 
 # The tree remembers the nearest open element of each of these groups.
@@ -82,7 +83,7 @@ def has(bits: int, bit: int) -> bool:
 @step
 def slot_of(numbers: Int64s, key: int) -> int:
     """Find the row of a hash table of (key, number) that holds a name, or is free for it."""
-    slot = key * 0x2545F4914F6CDD1D >> 40 & _SLOTS - 1
+    slot = key * MIXER >> 54 & _SLOTS - 1
     while numbers[slot, 0] != key and numbers[slot, 0] != 0:
         slot = slot + 1 & _SLOTS - 1
     return slot

@@ -3,19 +3,21 @@
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, step
-from spamicity.kernels.bytewise import byte_at
+from spamicity.kernels.bytewise import WORD, byte_at, word_at
 from spamicity.pages import hashes
 from spamicity.pages.html.characters import (
     APOSTROPHE,
     BANG,
     BRACKET,
     EQUALS,
+    EVERY_BYTE,
     GREATER,
     HYPHEN,
     LESS,
     QUOTE,
     SLASH,
     find,
+    first_marked,
     is_space,
     key_at,
     key_of,
@@ -33,7 +35,6 @@ HREF, SRC, STYLE, HIDDEN, NAME, CONTENT, HTTP_EQUIV, ENCODING, XLINK_HREF, COLOR
 ATTRIBUTE_COUNT = len(_ATTRIBUTE_NAMES)
 _ATTRIBUTE_KEYS = np.array([key_of(name) for name in _ATTRIBUTE_NAMES])
 _SCRIPT = key_of("script")
-_MIXER = 0x5851F42D4C957F2D
 
 
 @step
@@ -42,10 +43,14 @@ def ends_name(byte: int) -> bool:
 
 
 @step
-def name_end(html: Bytes, at: int) -> int:
-    while not ends_name(peek(html, at)):
+def name_end(html: Bytes, at: int, also_ends: int) -> int:
+    """Return the end of a name. It passes over letters, which have bit 6, eight at a time."""
+    while True:
+        others = ~word_at(html, at) >> 6 & EVERY_BYTE
+        at += first_marked(others) if others else WORD - 1
+        if ends_name(peek(html, at)) or peek(html, at) == also_ends:
+            return at
         at += 1
-    return at
 
 
 @step
@@ -64,11 +69,9 @@ def read_attributes(
             at += 1
             continue
         name_start = at
-        at += 1
-        while not ends_name(peek(html, at)) and byte_at(html, at) != EQUALS:
-            at += 1
+        at = name_end(html, at + 1, EQUALS)
         key = key_at(html, name_start, at, True)
-        hashes.add(spellings, tag_spelling * _MIXER + key_at(html, name_start, at, False))
+        hashes.add(spellings, tag_spelling * hashes.MIXER + key_at(html, name_start, at, False))
         start, end, at = _value_at(html, at)
         for attribute in range(ATTRIBUTE_COUNT):
             if key == _ATTRIBUTE_KEYS[attribute] and not found >> attribute & 1:
@@ -147,5 +150,5 @@ def _escaped_script_end(html: Bytes, at: int) -> int:
 
 @step
 def _is_name_at(html: Bytes, at: int, key: int) -> bool:
-    end = at + (key & 63)
-    return end < len(html) and ends_name(byte_at(html, end)) and key_at(html, at, end, True) == key
+    end = name_end(html[: at + WORD + 1], at, GREATER)  # No name of raw text is longer.
+    return end < len(html) and key_at(html, at, end, True) == key

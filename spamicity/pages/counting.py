@@ -1,0 +1,103 @@
+"""Kernels that count a text's terms and trigrams, and spell the commonest terms."""
+
+import math
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+
+from spamicity.kernels import Int32s, Int64s, kernel
+from spamicity.pages.hashes import MIXER
+from spamicity.pages.html.characters import SPACE
+from spamicity.pages.words import MAX_TERM_LETTERS, Words, as_str
+
+_MAX_COUNT = 255
+"""Terms that are more frequent than this rank as equals."""
+# No result depends on it. It keeps a page from choosing words that crowd a hash table.
+_SALT = secrets.randbits(63) | 1
+
+
+class Terms(NamedTuple):
+    commonest: str
+    """Each has a space after it. Of two that are equally frequent, the earlier comes first."""
+    distinct: int
+    top_count: int
+
+
+def count_terms(words: Words, limit: int) -> Terms:
+    spelt, distinct, top_count = _count_terms(
+        words.term_hashes, words.term_spans, words.letters, limit, _SALT
+    )
+    return Terms(as_str(spelt), distinct, top_count)
+
+
+def trigram_entropy_and_likelihood(words: Words) -> tuple[float, float]:
+    """Measure how much a text repeats itself, as Ntoulas et al. (2006) do."""
+    return _measure_trigrams(words.hashes, _SALT) if len(words.hashes) > 2 else (0, 0)
+
+
+@kernel
+def _count_terms(
+    hashes: Int64s, spans: Int32s, letters: Int32s, limit: int, salt: int
+) -> tuple[Int32s, int, int]:
+    counts = _count(hashes, salt)
+    terms_with_count = np.zeros(_MAX_COUNT + 1, np.int64)
+    top_count = 0
+    for count in counts:
+        terms_with_count[min(count, _MAX_COUNT)] += 1
+        top_count = max(top_count, count)
+
+    # This is a counting sort: each count gets the next places, the highest count first.
+    next_place, distinct = terms_with_count, 0
+    for count in range(_MAX_COUNT, 0, -1):
+        next_place[count], distinct = distinct, distinct + terms_with_count[count]
+    next_place[0] = distinct
+    order = np.empty(len(hashes), np.int32)
+    for term in range(len(hashes)):
+        count = min(counts[term], _MAX_COUNT)
+        order[next_place[count]] = term
+        next_place[count] += 1
+
+    spelt, length = np.empty(limit * (2 * MAX_TERM_LETTERS + 1), np.int32), 0
+    for term in order[: min(limit, distinct)]:
+        for at in range(spans[term, 0], spans[term, 1]):
+            spelt[length] = letters[at]
+            length += 1
+        spelt[length] = SPACE
+        length += 1
+    return spelt[:length], distinct, top_count
+
+
+@kernel
+def _measure_trigrams(hashes: Int64s, salt: int) -> tuple[float, float]:
+    total = len(hashes) - 2
+    trigrams = np.empty(total, np.int64)
+    for at in range(total):
+        trigrams[at] = (hashes[at] * MIXER + hashes[at + 1]) * MIXER + hashes[at + 2]
+    singles, entropy, likelihood = 0, 0.0, 0.0
+    for count in _count(trigrams, salt):
+        singles += count == 1
+        if count > 1:
+            surprise = math.log(total / count)
+            entropy += count * surprise
+            likelihood += surprise
+    of_singles = singles * math.log(total)
+    return (entropy + of_singles) / total, (likelihood + of_singles) / total
+
+
+@kernel
+def _count(hashes: Int64s, salt: int) -> Int32s:
+    """Return how often each hash occurs, at its first place. Its other places get 0."""
+    bits = 4
+    while 1 << bits < 3 * len(hashes):
+        bits += 1
+    mask = (1 << bits) - 1
+    slots = np.zeros(mask + 1, np.int32)  # Each holds 1 more than a hash's first place, or 0.
+    counts = np.zeros(len(hashes), np.int32)
+    for at in range(len(hashes)):
+        slot = hashes[at] * salt >> 64 - bits & mask
+        while slots[slot] and hashes[slots[slot] - 1] != hashes[at]:
+            slot = slot + 1 & mask
+        slots[slot] = slots[slot] or at + 1
+        counts[slots[slot] - 1] += 1
+    return counts
