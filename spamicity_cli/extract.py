@@ -1,83 +1,144 @@
 """`spamicity extract`"""
 
-import shlex
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from spamicity.archives.archive import find_archives
-from spamicity.archives.extraction import Crawl, open_crawl
-from spamicity.archives.features import NAMES, HostRow, feature_set
-from spamicity.archives.output import write_json_lines, writer_for
-from spamicity.archives.word_list import WordList, read_word_list, save_word_list
-from spamicity.errors import SpamicityError
+from spamicity.archives import storage
+from spamicity.archives.captures import LEFT_OUT, UNREADABLE
+from spamicity.archives.extraction import Extraction, default_jobs, extract_hosts, should_read_here
+from spamicity.archives.output import json_of, write_json_lines, writer_for
+from spamicity.archives.sources import Found, find_archives
+from spamicity.archives.work_folder import open_work_folder
+from spamicity.archives.workers import open_cluster, open_processes
+from spamicity.errors import SpamicityError, counted, listed
 from spamicity.files import replacing
+from spamicity.pages import FEATURE_SET, HostRecord
 from spamicity_cli.console import notice, progress_display
 from spamicity_cli.kafka_options import KafkaOptions, run_with_kafka
 from spamicity_cli.main import EXIT_FAILED
-from stream.kafka.connection import KafkaSettings, TopicSettings, check_connection
+from stream.kafka.connection import KafkaSettings, TopicSettings
 
-_NO_PAGES = "found no HTML page with text: give archives that hold HTTP responses"
+_MAX_NAMED_ARCHIVES = 20
+_FLAWS = {
+    "wrong_length": "the stated length is wrong, so it was read up to the next record",
+    "missing_segment": "its later segments do not follow it, so only its start was read",
+}
 
-_Deliver = Callable[[Iterable[HostRow], str], None]
+_Deliver = Callable[[Iterable[HostRecord]], None]
 
 
 def extract(
-    warc: list[Path],
+    archive: list[str],
     /,
     *,
     output: Path | None = None,
-    words: Path | None = None,
     topic: Annotated[str | None, Parameter(alias="--input-topic")] = None,
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=1024))] = None,
+    cluster: str | None = None,
+    work_dir: str | None = None,
+    base: str | None = None,
     kafka: KafkaOptions = None,
 ) -> int:
-    """Turn WARC files into one feature record a host: JSON Lines on stdout, a file, or Kafka.
+    """Turn web archives into one record a host: JSON Lines on stdout, a file, or Kafka.
 
-    A truncated archive gives its whole pages, is named, and makes the exit status 1.
+    A stopped run resumes when you repeat its command. If an archive is damaged, or if most pages
+    cannot be read, the other pages still give records, and the exit status is 1.
 
     Parameters
     ----------
-    warc
-        WARC files, plain or gzip, or folders of them. Give all of a crawl at once.
+    archive
+        WARC, ARC or WACZ files, folders of them, or files of their paths (.paths or .txt). Each
+        may be local, s3:// or https://. Give all of a crawl at once.
     output
         A .csv, .jsonl or .parquet file to replace atomically. By default JSON Lines on stdout.
-    words
-        Popular words, one a line, the most popular first. For an existing model, give the list
-        that it was trained with. By default one is built from this crawl and saved.
     topic
         The topic for --bootstrap. By default SPAMICITY_INPUT_TOPIC or host-features.
     jobs
-        Processes to use. All cores by default.
+        Processes to use on this machine. All cores by default.
+    cluster
+        The address of a Dask scheduler, whose workers then do the work.
+    work_dir
+        A folder or s3:// URL for unfinished work, which all workers must share. By default TMPDIR.
+    base
+        The folder or URL that the relative paths in a file of paths start from. By default the
+        file's own folder, or the nearest one above it that has them.
     """
-    archives = find_archives(warc)
-    popular = read_word_list(words) if words else None
-    destination = _destination(output, kafka, topic, has_words=popular is not None)
-    with _sigterm_as_interrupt(), destination as deliver, ExitStack() as open_until_delivered:
-        with progress_display() as progress:
-            crawl = open_until_delivered.enter_context(open_crawl(archives, jobs, progress))
-            for fault in crawl.faults:
-                notice(fault)
-            popular = popular or _new_word_list(crawl, output.parent if output else Path())
-            rows, host_count, hosts_without_pages = crawl.extract(popular)
-        if not host_count:
-            raise SpamicityError(_NO_PAGES)
-        deliver(rows, feature_set(popular))
-    notice(f"Hosts extracted: {host_count:,}. Feature set: {feature_set(popular)}.")
-    if hosts_without_pages:
-        notice(f"Hosts left out, as they have no readable page: {hosts_without_pages:,}.")
-    return EXIT_FAILED if crawl.faults else 0
+    if cluster and jobs:
+        raise SpamicityError("the cluster's workers set the number of processes: drop --jobs")
+    found = find_archives(archive, base)
+    jobs = jobs or default_jobs(found.archives)
+    read_here = not cluster and should_read_here(found.archives, jobs)
+    run = sorted(map(storage.absolute, archive)), output and str(output.absolute())
+    with _sigterm_as_interrupt(), _destination(output, kafka, topic) as deliver:
+        with open_work_folder(work_dir, run, notice) as folder:
+            pool = open_cluster(cluster, notice) if cluster else open_processes(jobs)
+            with pool as workers, progress_display() as progress:
+                result = extract_hosts(
+                    found.archives, folder, workers, progress, read_here=read_here
+                )
+            if result.counts["hosts"]:
+                deliver(result.records)
+        _report(found, result)
+        if not result.counts["hosts"]:
+            raise SpamicityError("found no HTML page: give archives that hold HTTP responses")
+    _check_most_pages_were_read(result.counts)
+    return EXIT_FAILED if result.damage else 0
+
+
+def _report(found: Found, result: Extraction) -> None:
+    """Account for every file and every record."""
+    counts = result.counts
+    for sentence in result.damage[:_MAX_NAMED_ARCHIVES]:
+        notice(f"{sentence}: only its whole records were used.")
+    notice(f"Archives: {len(found.archives):,}.")
+    if result.resumed_archives:
+        notice(f"  {result.resumed_archives:,} had been read by an earlier run")
+    if result.damage:
+        notice(f"  {len(result.damage):,} truncated or damaged")
+    if found.other_files:
+        names = listed(found.other_files, 3)
+        notice(f"Files left out, as they are not named like archives: {names}.")
+    used = [
+        counted(counts["pages"], "page"),
+        counted(counts["revisits"] - counts["no_original"], "revisit"),
+        f"{counts['removals']:,} redirected or gone",
+    ]
+    notice(f"Records used: {', '.join(used)}.")
+    for heading, reasons in [
+        ("Records used despite a fault", _FLAWS),
+        ("Records that could not be read", UNREADABLE),
+        ("Records left out", LEFT_OUT),
+    ]:
+        met = [reason for reason in reasons if counts[reason]]
+        if met:
+            notice(f"{heading}: {sum(counts[reason] for reason in met):,}.")
+        for reason in met:
+            notice(f"  {counts[reason]:,} {reason}: {reasons[reason]}")
+    if counts["hosts_without_page"]:
+        notice(f"Hosts left out, as they have no readable page: {counts['hosts_without_page']:,}.")
+    notice(f"Hosts extracted: {counts['hosts']:,}. Feature set: {FEATURE_SET}.")
+
+
+def _check_most_pages_were_read(counts: Counter[str]) -> None:
+    lost = sum(counts[reason] for reason in UNREADABLE)
+    if lost > counts["pages"]:
+        raise SpamicityError(
+            f"most pages could not be read ({lost:,} of {lost + counts['pages']:,}), "
+            "so the records are incomplete: see the reasons above"
+        )
 
 
 @contextmanager
 def _sigterm_as_interrupt() -> Iterator[None]:
-    """So that the scratch files, which can take gigabytes, are removed."""
+    """Treat SIGTERM like Ctrl-C, so that unfinished files are removed."""
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends it twice.
@@ -90,32 +151,16 @@ def _sigterm_as_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def _new_word_list(crawl: Crawl, folder: Path) -> WordList:
-    popular = crawl.popular_words()
-    if not popular.words:
-        raise SpamicityError(_NO_PAGES)
-    saved = shlex.quote(str(save_word_list(popular, folder)))
-    notice(f"Keep the word list: later crawls for the same model need --words {saved}")
-    return popular
-
-
 def _destination(
-    output: Path | None, kafka: KafkaSettings | None, topic: str | None, *, has_words: bool
+    output: Path | None, kafka: KafkaSettings | None, topic: str | None
 ) -> AbstractContextManager[_Deliver]:
-    """Entering it finds a bad path or broker, before the long work."""
+    """Choose where records go. Entering the result finds a bad path or broker before the work."""
     if kafka is None and topic is None:
-        return (
-            _to_file(output)
-            if output
-            else nullcontext(partial(write_json_lines, sys.stdout.buffer))
-        )
+        if output is None:
+            return nullcontext(partial(write_json_lines, sys.stdout.buffer))
+        return _to_file(output)
     if output:
         raise SpamicityError("records go to --output or to Kafka: drop one of them")
-    if not has_words:
-        raise SpamicityError(
-            "a model refuses records made with another word list: "
-            "give --words the words-*.txt file that was saved with its training table"
-        )
     return _to_kafka(kafka or KafkaSettings(), topic)
 
 
@@ -128,15 +173,19 @@ def _to_file(path: Path) -> Iterator[_Deliver]:
 
 @contextmanager
 def _to_kafka(kafka: KafkaSettings, topic: str | None) -> Iterator[_Deliver]:
-    # Imported here, as they are slow to load and most runs write a file.
-    from stream.send import json_encoding, send_records
+    # These are slow to load, and most runs write a file.
+    from stream.kafka.connection import check_connection
+    from stream.kafka.delivery import Outgoing
+    from stream.send import send_records
 
     name = (TopicSettings() if topic is None else TopicSettings(input_topic=topic)).input_topic
 
-    def send(rows: Iterable[HostRow], identity: str) -> None:
-        encode = json_encoding(NAMES, identity)
-        messages = (encode(host, features, None) for host, features in rows)
-        print(f"Records sent to {name}: {run_with_kafka(send_records(kafka, name, messages)):,}")
+    def message(record: HostRecord) -> Outgoing:
+        return record.host.encode(), json_of(record), []
+
+    def send(records: Iterable[HostRecord]) -> None:
+        sent = run_with_kafka(send_records(kafka, name, map(message, records)))
+        print(f"Records sent to {name}: {sent:,}")
 
     run_with_kafka(check_connection(kafka))
     yield send

@@ -1,145 +1,139 @@
-"""The passes over a crawl: list its pages, count the words of a sample, measure the pages.
+"""Run the steps over a crawl: summarize each archive, resolve revisits, and make the records.
 
-This process unpacks the chosen pages and the workers parse them, so one file uses all cores.
+The result is the same for any number of workers, and whether or not the run was resumed.
 """
 
-import tempfile
+import heapq
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, tee
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from spamicity.archives.archive import DamagedArchive, read_bodies, read_captures
-from spamicity.archives.bodies import Body, html_of
-from spamicity.archives.catalogue import Catalogue, Page, open_catalogue
-from spamicity.archives.features import PAGE_FEATURES, HostRow, host_row, page_features
-from spamicity.archives.markup import content_of
-from spamicity.archives.word_list import WordList, most_popular
-from spamicity.archives.words import words_of
-from spamicity.archives.workers import Workers, open_workers
+from spamicity.archives import steps, storage
+from spamicity.archives.parts import BUCKETS, Part, read_parts
+from spamicity.archives.work_folder import WorkFolder
+from spamicity.archives.workers import Workers
 from spamicity.jobs import Progress, core_count, silent
+from spamicity.pages import HostRecord
 
-MAX_PAGES = 400
-# The word list's sample. Its bounds bound the memory of counting, and one large site's say.
-SAMPLE_PAGES = 5000
-SAMPLE_PAGES_A_HOST = 20
-SAMPLE_WORDS_A_PAGE = 2000
+BYTES_A_PARTITION = 32 << 20
+MAX_UNMERGED_PARTS = 512
+PARTS_A_MERGE = 32
 
-_BYTES_A_BATCH = 1 << 19
-_PAGES_A_BATCH = 64
-_BYTES_WORTH_A_WORKER = 2 << 20
+_BYTES_WORTH_A_PROCESS = 16 << 20
+_PROCESSES_ONE_READER_FEEDS = 4
+_READING = "Reading archives"
 
-_Batch = list[tuple[Page, Body]]
-_Result = TypeVar("_Result")
+_Job = TypeVar("_Job")
 
 
-class Extracted(NamedTuple):
-    rows: Iterator[HostRow]
-    """In the order of the hosts' names, to be read while the crawl is open."""
-    host_count: int
-    hosts_without_pages: int
+class Extraction(NamedTuple):
+    records: Iterator[HostRecord]
+    """The records in the order of their hosts. Read them while the work folder is open."""
+    counts: Counter[str]
+    """The archives' records by outcome, and also `hosts` and `hosts_without_page`."""
+    damage: list[str]
+    """A sentence for each damaged archive."""
+    resumed_archives: int
 
 
-@dataclass(frozen=True)
-class Crawl:
-    archives: Sequence[Path]
-    catalogue: Catalogue
-    workers: Workers
-    progress: Progress
-    faults: list[str] = field(default_factory=list)
-    """A line for each archive that could not be read to its end."""
+def extract_hosts(
+    archives: Sequence[str],
+    folder: WorkFolder,
+    workers: Workers,
+    progress: Progress = silent,
+    *,
+    read_here: bool = False,
+) -> Extraction:
+    """Turn archives into host records.
 
-    def popular_words(self) -> WordList:
-        counts: Counter[str] = Counter()
-        sample = self.catalogue.pages(SAMPLE_PAGES, SAMPLE_PAGES_A_HOST)
-        for batch_counts in self._work_on("Counting words", _count_words, *sample):
-            counts.update(batch_counts)
-        return most_popular(counts)
+    Each worker reads whole archives. With `read_here`, this process reads them all, and passes
+    their records to the workers.
+    """
 
-    def extract(self, popular: WordList) -> Extracted:
-        pages = self.catalogue.pages(-1, MAX_PAGES)
-        for measures in self._work_on("Measuring pages", partial(_measure, popular), *pages):
-            self.catalogue.add_measures(measures)
-        measured, seen = self.catalogue.count_hosts()
-        return Extracted(self._rows(), measured, seen - measured)
+    def run(stage: str, step: Callable[[_Job], Part], jobs: Sequence[_Job]) -> list[Part]:
+        parts: list[Part] = []
+        progress(stage, 0, len(jobs))
+        for part in workers(step, jobs):
+            parts.append(part)
+            progress(stage, len(parts), len(jobs))
+        return sorted(parts, key=lambda part: part.location)
 
-    def _rows(self) -> Iterator[HostRow]:
-        for host, page_count, redirects, measures in self.catalogue.measured_hosts():
-            pages = np.frombuffer(measures).reshape(-1, len(PAGE_FEATURES))
-            yield host_row(host, pages, page_count, redirects)
+    def merged(parts: list[Part], most: int) -> list[Part]:
+        if len(parts) <= most:
+            return parts
+        groups = [parts[at : at + PARTS_A_MERGE] for at in range(0, len(parts), PARTS_A_MERGE)]
+        return run("Merging", partial(steps.merge_parts, folder), groups)
 
-    def _work_on(
-        self, stage: str, work: Callable[[_Batch], _Result], count: int, pages: Iterable[Page]
-    ) -> Iterator[_Result]:
-        def batches() -> Iterator[_Batch]:
-            batch, size = [], 0
-            for done, (page, body) in enumerate(self._with_bodies(pages), start=1):
-                batch.append((page, body))
-                size += len(body.stored)
-                if size >= _BYTES_A_BATCH or len(batch) == _PAGES_A_BATCH or done == count:
-                    yield batch
-                    self.progress(stage, done, count)
-                    batch, size = [], 0
-
-        return self.workers(work, batches())
-
-    def _with_bodies(self, pages: Iterable[Page]) -> Iterator[tuple[Page, Body]]:
-        for file, group in groupby(pages, lambda page: page.file):
-            in_file, wanted = tee(group)
-            bodies = read_bodies(self.archives[file], (page.record for page in wanted))
-            yield from zip(in_file, bodies, strict=True)
+    if read_here:
+        summaries = _read_here(archives, folder, workers, progress)
+    else:
+        summaries = run(_READING, partial(steps.summarize_archive, folder), archives)
+    parts = merged(summaries, MAX_UNMERGED_PARTS)
+    if _counts(summaries)["revisits"]:
+        indexes = run("Indexing pages", partial(steps.index_originals, folder), parts)
+        resolve = partial(steps.resolve_revisits, folder, indexes)
+        parts = parts + run("Resolving revisits", resolve, _partitions(indexes))
+    records = run("Making records", partial(steps.make_records, folder, parts), _partitions(parts))
+    rows = heapq.merge(*(read_parts([part]) for part in merged(records, PARTS_A_MERGE)))
+    return Extraction(
+        map(steps.record_in, rows),
+        _counts(summaries + records),
+        sorted(part.report.damage for part in summaries if part.report.damage),
+        sum(part.is_reused for part in summaries),
+    )
 
 
-@contextmanager
-def open_crawl(
-    archives: Sequence[Path], jobs: int | None = None, progress: Progress = silent
-) -> Iterator[Crawl]:
-    """List the archives' pages and choose those to measure. No result depends on `jobs`."""
-    with tempfile.TemporaryDirectory(prefix="spamicity-") as scratch:
-        path = Path(scratch, "catalogue")
-        with open_catalogue(path) as catalogue, open_workers(jobs or _jobs(archives)) as workers:
-            progress("Listing pages", 0, len(archives))
-            faults = []
-            for fault in workers(partial(_list_pages, path), enumerate(archives)):
-                faults.append(fault)
-                progress("Listing pages", len(faults), len(archives))
-            catalogue.choose_pages(MAX_PAGES)
-            yield Crawl(archives, catalogue, workers, progress, sorted(filter(None, faults)))
+def default_jobs(archives: Sequence[str]) -> int:
+    """Choose all cores, unless the crawl would be done before their processes had started."""
+    if not all(map(_is_local_file, archives)):
+        return core_count()
+    size = sum(Path(archive).stat().st_size for archive in archives)
+    return min(core_count(), 1 + size // _BYTES_WORTH_A_PROCESS)
 
 
-def _jobs(archives: Sequence[Path]) -> int:
-    """All cores, unless the crawl would be done before they had started."""
-    size = sum(archive.stat().st_size for archive in archives)
-    return min(core_count(), 1 + size // _BYTES_WORTH_A_WORKER)
+def should_read_here(archives: Sequence[str], jobs: int) -> bool:
+    """Tell whether there are too few archives to give each process its own, or one is a pipe."""
+    if len(archives) < min(jobs, _PROCESSES_ONE_READER_FEEDS) or jobs == 1:
+        return True
+    return not all(storage.is_remote(archive) or _is_local_file(archive) for archive in archives)
 
 
-def _list_pages(catalogue_path: Path, numbered_archive: tuple[int, Path]) -> str | None:
-    number, archive = numbered_archive
-    with open_catalogue(catalogue_path) as catalogue:
-        try:
-            catalogue.add(number, read_captures(archive))
-        except DamagedArchive as damage:
-            return f"{archive} {damage}: only its whole pages up to there were used"
-    return None
+def _is_local_file(archive: str) -> bool:
+    return not storage.is_remote(archive) and Path(archive).is_file()
 
 
-def _count_words(batch: _Batch) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for _, body in batch:
-        text = "".join(content_of(html_of(body) or "").text)
-        counts.update(words_of(text)[:SAMPLE_WORDS_A_PAGE])
-    return counts
+def _read_here(
+    archives: Sequence[str], folder: WorkFolder, workers: Workers, progress: Progress
+) -> list[Part]:
+    # An archive of unknown size counts as one byte, so it shows progress only when it ends.
+    sizes = [Path(each).stat().st_size if _is_local_file(each) else 1 for each in archives]
+    total = sum(sizes) or 1
+    done = end = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        before, done = done, min(done + size, end)
+        if 1000 * done // total > 1000 * before // total:
+            progress(_READING, done, total)
+
+    parts = []
+    for archive, size in zip(archives, sizes, strict=True):
+        end += size
+        parts.append(steps.summarize_archive(folder, archive, workers, advance))
+        advance(size)
+    return sorted(parts, key=lambda part: part.location)
 
 
-def _measure(popular: WordList, batch: _Batch) -> list[tuple[int, bytes]]:
-    return [
-        (page.id, np.array(page_features(html, page.host, popular), np.float64).tobytes())
-        for page, body in batch
-        if (html := html_of(body)) is not None
-    ]
+def _partitions(parts: Sequence[Part]) -> list[range]:
+    """Divide the buckets into ranges, with more ranges for more rows."""
+    count = min(BUCKETS, math.ceil((1 + sum(part.row_bytes for part in parts)) / BYTES_A_PARTITION))
+    bounds = [BUCKETS * number // count for number in range(count + 1)]
+    return [range(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _counts(parts: Sequence[Part]) -> Counter[str]:
+    return sum((part.report.counts for part in parts), Counter())

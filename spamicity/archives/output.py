@@ -1,4 +1,4 @@
-"""Host rows as JSON Lines, CSV or Parquet."""
+"""Write host records as JSON Lines, CSV or Parquet."""
 
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -8,42 +8,59 @@ from typing import BinaryIO
 import numpy as np
 import orjson
 
-from spamicity.archives.features import NAMES, HostRow
 from spamicity.errors import SpamicityError
+from spamicity.pages import FEATURE_SET, NAMES, HostRecord
 from spamicity.records.json_record import encode_record
+from spamicity.records.texts import TEXT_FIELDS
 
-Writer = Callable[[BinaryIO, Iterable[HostRow], str], None]
-"""Takes the file, the rows and their feature set."""
+Writer = Callable[[BinaryIO, Iterable[HostRecord]], None]
 
-_COLUMNS = ("host", "feature_set", *NAMES)
-_ROWS_A_GROUP = 16_384
-
-
-def write_json_lines(file: BinaryIO, rows: Iterable[HostRow], feature_set: str) -> None:
-    for host, features in rows:
-        file.write(encode_record(host, NAMES, features, feature_set=feature_set) + b"\n")
+_COLUMNS = ("host", "feature_set", *NAMES, *TEXT_FIELDS)
+_ROWS_A_GROUP = 2048  # With their terms, these take about 16 MB.
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_csv(file: BinaryIO, rows: Iterable[HostRow], feature_set: str) -> None:
-    """No cell needs quotes, since a canonical host has no comma, quote or space."""
+def json_of(record: HostRecord) -> bytes:
+    return encode_record(record.host, NAMES, record.features, None, FEATURE_SET, record.texts)
+
+
+def write_json_lines(file: BinaryIO, records: Iterable[HostRecord]) -> None:
+    for record in records:
+        file.write(json_of(record) + b"\n")
+
+
+def write_csv(file: BinaryIO, records: Iterable[HostRecord]) -> None:
+    """Write CSV in which no cell is a formula. The csv module takes longer than reading a page."""
     file.write(",".join(_COLUMNS).encode() + b"\n")
-    for host, features in rows:
+    for host, features, texts in records:
         # A spreadsheet would run -a.example, and 007 or total would not pass for a name.
-        cell = f"http://{host}" if host.startswith("-") or "." not in host else host
-        numbers = orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY).strip(b"[]")
-        file.write(f"{cell},{feature_set},".encode() + numbers + b"\n")
+        host_cell = f"http://{host}" if host.startswith("-") or "." not in host else host
+        numbers = orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY).strip(b"[]").decode()
+        text_cells = (_text_cell(texts.get(field, "")) for field in TEXT_FIELDS)
+        file.write(",".join([host_cell, FEATURE_SET, numbers, *text_cells]).encode() + b"\n")
 
 
-def write_parquet(file: BinaryIO, rows: Iterable[HostRow], feature_set: str) -> None:
-    import pyarrow as pa  # Slow to import, and only this format needs it.
+def _text_cell(text: str) -> str:
+    """Quote a text, with an apostrophe before one that a spreadsheet would run.
+
+    Terms start with a field's name, so they never change.
+    """
+    guard = "'" if text.lstrip().startswith(_FORMULA_STARTS) else ""
+    escaped = text.replace('"', '""')
+    return f'"{guard}{escaped}"'
+
+
+def write_parquet(file: BinaryIO, records: Iterable[HostRecord]) -> None:
+    import pyarrow as pa  # It is slow to load, and only this format needs it.
     from pyarrow import parquet
 
     schema = pa.schema([(name, "float32" if name in NAMES else "string") for name in _COLUMNS])
-    rows = iter(rows)
-    with parquet.ParquetWriter(file, schema) as writer:
-        while group := list(islice(rows, _ROWS_A_GROUP)):
-            hosts, features = zip(*group, strict=True)
-            columns = [hosts, [feature_set] * len(hosts), *np.stack(features, axis=1)]
+    records = iter(records)
+    with parquet.ParquetWriter(file, schema, use_dictionary=["feature_set"]) as writer:
+        for group in iter(lambda: list(islice(records, _ROWS_A_GROUP)), []):
+            hosts, features, texts = zip(*group, strict=True)
+            columns = [hosts, [FEATURE_SET] * len(hosts), *np.stack(features, axis=1)]
+            columns += [[text.get(field, "") for text in texts] for field in TEXT_FIELDS]
             writer.write_table(pa.table(columns, schema=schema))
 
 
@@ -55,6 +72,9 @@ _WRITERS: dict[str, Writer] = {
 
 
 def writer_for(path: Path) -> Writer:
-    if writer := _WRITERS.get(path.suffix.lower()):
-        return writer
-    raise SpamicityError(f"cannot tell the format of {path}: end it in {' or '.join(_WRITERS)}")
+    """Choose the format by the ending of a file's name."""
+    writer = _WRITERS.get(path.suffix.lower())
+    if writer is None:
+        endings = " or ".join(_WRITERS)
+        raise SpamicityError(f"cannot tell the format of {path}: end it in {endings}")
+    return writer

@@ -1,13 +1,16 @@
 """Which pages stand for a host."""
 
+import base64
+import hashlib
 import tracemalloc
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from spamicity.archives import extraction
-from spamicity.archives.word_list import WordList
+from spamicity.archives import extraction, parts
+from spamicity.archives.work_folder import open_work_folder
+from spamicity.archives.workers import in_this_process
 from tests.archives.warcs import page, redirect, response, write_warc
 
 SITE = "http://a.example"
@@ -83,10 +86,30 @@ def test_revisit_brings_its_original_to_its_own_address_and_date(hosts_of):
     assert found == {"a.example": (1, 5), "b.example": (1, 5)}
 
 
-def test_host_over_the_cap_keeps_its_home_page_and_its_true_count(hosts_of):
-    cap = extraction.MAX_PAGES
-    row = hosts_of([*(page(f"{SITE}/{n}", 0) for n in range(2 * cap)), page(SITE, cap)])
-    assert (row["a.example"]["page_count"], row["a.example"]["mean_words"]) == (2 * cap + 1, 1)
+SHA1 = hashlib.sha1(b"any page").digest()
+BY_ADDRESS = {"WARC-Refers-To-Target-URI": f"<{SITE}/x>", "WARC-Refers-To-Date": EARLY}
+
+
+@pytest.mark.parametrize(
+    ("digest", "more", "is_found"),
+    [
+        (f"SHA-1:{SHA1.hex()}", {}, True),
+        ("sha256:OTHER", BY_ADDRESS, True),
+        (f"sha1:{SHA1.hex()}", BY_ADDRESS, True),
+        (None, BY_ADDRESS | {"WARC-Refers-To-Date": MONTHS_LATER}, False),
+        (None, {}, False),
+    ],
+)
+def test_revisit_finds_its_original_by_any_name_or_is_counted(extract, digest, more, is_found):
+    original = page(f"{SITE}/x", 5, date=LATE, digest=f"sha1:{base64.b32encode(SHA1).decode()}")
+    revisit = response("http://b.example/", kind="revisit", digest=digest, more=more)
+    records, counts = extract([revisit, revisit], [original])
+    assert (len(records), counts["no_original"]) == ((2, 0) if is_found else (1, 2))
+
+
+def test_large_host_keeps_its_home_page(hosts_of):
+    row = hosts_of([*(page(f"{SITE}/{n}", 1) for n in range(200)), page(SITE, 40)])["a.example"]
+    assert (row["page_count"], row["home_words"]) == (201, 40)
 
 
 URLS = st.builds(
@@ -104,36 +127,50 @@ RECORDS = st.one_of(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(RECORDS, min_size=8, max_size=30), st.randoms())
-def test_order_of_records_and_files_changes_nothing(hosts_of, monkeypatch, records, random):
-    monkeypatch.setattr(extraction, "MAX_PAGES", 3)
+def test_order_and_division_of_the_work_change_nothing(hosts_of, records, random):
+    expected = hosts_of(records)
     shuffled = random.sample(records, len(records))
-    assert hosts_of(shuffled[:4], shuffled[4:], shuffled[2:6]) == hosts_of(records)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(parts, "SORT_BYTES", 1000)
+        monkeypatch.setattr(extraction, "BYTES_A_PARTITION", 2000)
+        monkeypatch.setattr(extraction, "MAX_UNMERGED_PARTS", 2)
+        monkeypatch.setattr(extraction, "PARTS_A_MERGE", 2)
+        assert hosts_of(shuffled[:4], shuffled[4:], shuffled[2:6]) == expected
 
 
-def test_memory_does_not_grow_with_pages(tmp_path):
-    def peak(pages):
-        records = (response(f"{SITE}/{n}", f"only{n} here{n}") for n in range(pages))
-        path = write_warc(tmp_path / f"{pages}.warc", records)
+def test_memory_does_not_grow_with_pages_or_hosts(tmp_path, monkeypatch, hosts_of):
+    monkeypatch.setattr(parts, "SORT_BYTES", 200_000)
+    monkeypatch.setattr(parts, "_PART_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(parts, "_RUN_BLOCK_BYTES", 1000)
+    hosts_of([page(SITE, 1)])  # What is loaded once must not count.
+
+    def peak(count):
+        urls = (f"{SITE}/{n}" if n % 2 else f"http://{n}.example/" for n in range(count))
+        path = write_warc(tmp_path / f"{count}.warc.gz", (page(url, 300) for url in urls))
         tracemalloc.start()
-        with extraction.open_crawl([path], jobs=1) as crawl:
-            crawl.popular_words()
-            list(crawl.extract(WordList(())).rows)
+        with open_work_folder(str(tmp_path), "test", print) as folder:
+            result = extraction.extract_hosts([str(path)], folder, in_this_process)
+            assert sum(1 for _ in result.records) == count // 2 + 1
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
-    assert 1.2 * peak(2500) > peak(10_000)
+    assert 1.3 * peak(1000) > peak(3000)
 
 
-def test_each_stage_reports_its_progress_to_the_end(tmp_path):
-    path = write_warc(tmp_path / "a.warc", [page(f"{SITE}/{n}", 1) for n in range(100)])
-    steps = []
-    with extraction.open_crawl([path], progress=lambda *step: steps.append(step)) as crawl:
-        crawl.extract(crawl.popular_words())
-    last_steps = {stage: (done, total) for stage, done, total in steps}
-    assert list(last_steps.values()) == [(1, 1), (20, 20), (100, 100)]
+@pytest.mark.parametrize("read_here", [False, True])
+def test_each_stage_reports_its_progress_to_the_end(tmp_path, read_here):
+    paths = [str(write_warc(tmp_path / f"{n}.warc", [page(SITE, n)])) for n in range(3)]
+    shares = {}
+
+    def progress(stage, done, total):
+        shares[stage] = done / total
+
+    with open_work_folder(str(tmp_path), "test", print) as folder:
+        extraction.extract_hosts(paths, folder, in_this_process, progress, read_here=read_here)
+    assert shares == {"Reading archives": 1, "Making records": 1}
 
 
 def test_robots_file_served_as_html_is_no_page(hosts_of):

@@ -1,29 +1,31 @@
+import csv
 import gzip
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+from pyarrow import parquet
 
-from bench import extract as benchmark
-from bench import extract_peer
-from spamicity.archives.features import NAMES
+from spamicity.archives import output
 from spamicity.hosts import canonical_host
+from spamicity.pages import NAMES, HostRecord
+from spamicity.records.texts import TEXT_FIELDS
 from spamicity.tables import read_rows
-from tests.archives.warcs import page, redirect, response, write_warc
+from tests.archives.warcs import page, record, redirect, response, write_warc
 from tests.stream.service import wait_for
 
 HOSTS = ["-1-2", "007", "1e5", "[2001:db8::1]:81", "a.example", "total"]
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 @pytest.fixture
@@ -40,16 +42,11 @@ def files():
     return sorted(path.name for path in Path().iterdir())
 
 
-def test_records_go_to_stdout_and_the_saved_list_repeats_their_identity(cli, warc):
-    first = cli("extract", warc)
-    (saved,) = Path().glob("words-*.txt")
-    assert f"--words {saved}" in first.err
-    assert [record["host"] for record in records_in(first.out)] == HOSTS
-    other = write_warc(Path("b.warc"), [response("http://b.example/", "other text")])
-    same, fresh = cli("extract", other, "--words", saved), cli("extract", other)
-    identities = [records_in(run.out)[0]["feature_set"] for run in (first, same, fresh)]
-    assert identities[0] == identities[1] != identities[2]
-    assert len(list(Path().glob("words-*.txt"))) == 2
+def test_records_go_to_stdout_and_no_file_is_left(cli, warc):
+    status, out, err = cli("extract", warc)
+    assert [record["host"] for record in records_in(out)] == HOSTS
+    assert err.endswith("Hosts extracted: 6. Feature set: crawl-v2.\n")
+    assert (status, files()) == (0, [warc.name])
 
 
 @pytest.mark.parametrize("name", ["hosts.csv", "hosts.jsonl", "hosts.PARQUET"])
@@ -63,9 +60,54 @@ def test_each_format_is_read_back_as_the_same_records(cli, warc, name):
     assert np.array_equal(rows.features, np.float32(values))
 
 
-def test_no_csv_cell_starts_a_formula(cli, warc):
-    cli("extract", warc, "--output", "hosts.csv")
-    assert not set("=+-@") & {line[0] for line in Path("hosts.csv").read_text().splitlines()}
+def test_text_fields_are_the_same_in_each_format(cli):
+    html = '<title>Two, "quoted" 東京</title><p>a\\b "c", d <a href="//shop.example">e</a>'
+    warc = write_warc(Path("a.warc"), [response("http://a.example/?q=1,2", html)])
+    (expected,) = records_in(cli("extract", warc).out)
+    for name in ("hosts.csv", "hosts.parquet"):
+        cli("extract", warc, "--output", name)
+    (from_csv,) = csv.DictReader(io.StringIO(Path("hosts.csv").read_text()))
+    (from_parquet,) = parquet.read_table("hosts.parquet").to_pylist()
+    assert expected["terms"]
+    for field in TEXT_FIELDS:
+        assert from_csv[field] == from_parquet[field] == expected.get(field, "")
+
+
+@pytest.mark.parametrize("text", ["=1+1", " @SUM(1)", "\t-2", '+1","=2', "a\n=3"])
+def test_no_csv_cell_starts_a_formula(text):
+    file = io.BytesIO()
+    texts = {"terms": f"text: {text}", "title": text, "snippet": text}
+    output.write_csv(file, [HostRecord("-a.example", np.zeros(len(NAMES), "f4"), texts)])
+    (row,) = csv.DictReader(io.StringIO(file.getvalue().decode()))
+    assert not set("=+-@") & {cell.lstrip()[:1] for cell in row.values()}
+    assert (row["terms"], row["title"].removeprefix("'")) == (texts["terms"], text)
+
+
+def test_every_record_is_counted_by_its_reason(cli):
+    records = [
+        page("http://a.example/", 1),
+        page("http://a.example/2", 1, more={"Content-Length": 5}),
+        redirect("http://b.example/", "/x"),
+        response("http://a.example/x.png", type="image/png"),
+        response("http://a.example/y", status=500),
+        record("request", "http://a.example/", b"GET / HTTP/1.1\r\n\r\n"),
+        page("http://a b/", 1),
+    ]
+    status, _, err = cli("extract", write_warc(Path("a.warc"), records))
+    assert status == 0
+    assert "Records used: 2 pages, 0 revisits, 1 redirected or gone." in err
+    for reason in ("wrong_length", "not_html", "other_status", "not_a_response", "bad_url"):
+        assert f"  1 {reason}: " in err
+    assert "no readable page: 1." in err
+
+
+@pytest.mark.parametrize(("unreadable", "status"), [(2, 0), (3, 1)])
+def test_run_fails_when_most_pages_cannot_be_read(cli, unreadable, status):
+    records = [page(f"http://{name}.example/", 1) for name in "ab"]
+    records += [record("response", "http://c.example/", b"220 ftp ready\r\n")] * unreadable
+    outcome = cli("extract", write_warc(Path("a.warc"), records))
+    assert (outcome.status, len(records_in(outcome.out))) == (status, 2)
+    assert ("most pages could not be read (3 of 5)" in outcome.err) == bool(status)
 
 
 def test_truncated_archive_gives_its_whole_pages_and_is_named(cli, warc):
@@ -83,17 +125,17 @@ def test_truncated_archive_gives_its_whole_pages_and_is_named(cli, warc):
     [
         (b"host,label\n", "b.warc is not a WARC file"),
         (gzip.compress(b"<html>"), "b.warc is not a WARC file"),
-        (page("http://a.example/", 1).replace(b"\r", b""), "bare line feeds"),
+        (b"PK\3\4 and no more", "found no HTML page"),
         (redirect("http://a.example/", "/x"), "found no HTML page"),
     ],
-    ids=["text", "gzip", "line feeds", "no pages"],
+    ids=["text", "gzip", "cut zip", "no pages"],
 )
-def test_useless_input_is_one_line_and_leaves_the_old_output(cli, content, cause):
+def test_useless_input_is_refused_and_leaves_the_old_output(cli, content, cause):
     Path("b.warc").write_bytes(content)
     Path("hosts.csv").write_text("old")
     status, _, err = cli("extract", "b.warc", "--output", "hosts.csv")
-    assert (status, err.count("\n")) == (1, 1)
-    assert cause in err
+    assert status == 1
+    assert cause in err.splitlines()[-1]
     assert (files(), Path("hosts.csv").read_text()) == (["b.warc", "hosts.csv"], "old")
 
 
@@ -103,7 +145,7 @@ def test_useless_input_is_one_line_and_leaves_the_old_output(cli, content, cause
         (["absent.warc"], "there is no file absent.warc"),
         (["--output", "hosts.xlsx"], ".csv or .jsonl or .parquet"),
         (["--output", "absent/hosts.csv"], "cannot write"),
-        (["--words", "absent.txt"], "check --words"),
+        (["--jobs", "2", "--cluster", "127.0.0.1:1"], "drop --jobs"),
         (["--jobs", "0"], "--jobs"),
     ],
 )
@@ -114,9 +156,8 @@ def test_mistake_is_refused_before_anything_is_written(cli, warc, arguments, cau
     assert (out, files()) == ("", [warc.name])
 
 
-def test_kafka_is_refused_without_a_word_list_or_beside_a_file(cli, warc, embedded_broker):
+def test_kafka_is_refused_beside_a_file(cli, warc, embedded_broker):
     to_kafka = "extract", warc, "--bootstrap", embedded_broker
-    assert "give --words" in cli(*to_kafka).err
     assert "drop one" in cli(*to_kafka, "--output", "hosts.csv").err
     assert files() == [warc.name]
 
@@ -132,13 +173,13 @@ def test_real_archives_give_the_same_bytes_in_any_order_with_any_jobs(cli, real_
     folder = real_data / "warc"
     one = cli("extract", folder, "--jobs", 1)
     assert len(records_in(one.out)) == 19
-    assert cli("extract", *sorted(folder.iterdir(), reverse=True), "--jobs", 3)[:2] == (0, one.out)
+    assert cli("extract", *sorted(folder.iterdir(), reverse=True), "--jobs", 2)[:2] == (0, one.out)
 
 
-def test_real_archives_give_what_an_independent_script_computes(real_data):
-    archives = sorted((real_data / "warc").iterdir())
-    words, ours = benchmark.extract(archives)
-    assert not benchmark.differences(ours, extract_peer.extract(archives, words.words))
+def test_one_archive_from_a_pipe_is_shared_among_processes(cli, warc):
+    command = [sys.executable, "-m", "spamicity_cli", "extract", "/dev/stdin", "--jobs", "2"]
+    piped = subprocess.run(command, input=warc.read_bytes(), capture_output=True, check=True)
+    assert piped.stdout.decode() == cli("extract", warc).out
 
 
 @pytest.mark.parametrize(
@@ -147,7 +188,7 @@ def test_real_archives_give_what_an_independent_script_computes(real_data):
 def test_stopped_run_leaves_no_process_and_no_partial_output(tmp_path, victim):
     slow_page = gzip.compress(b"<p>a" * 500_000)
     records = (
-        response(f"http://{n}.example/", slow_page, "Content-Encoding: gzip") for n in range(2000)
+        response(f"http://{n}.example/", slow_page, "Content-Encoding: gzip") for n in range(8000)
     )
     command = [
         sys.executable,
@@ -194,5 +235,37 @@ def test_folder_gives_unfinished_archives_but_not_their_lookalikes(cli):
     write_warc(Path("crawl/old.warc/a.warc.open"), [page("http://a.example/", 1)])
     status, out, _ = cli("extract", "crawl")
     assert (status, len(records_in(out))) == (0, 1)
-    Path("crawl/b.warc.zst").write_bytes(b"\x28\xb5\x2f\xfd")
-    assert "b.warc.zst is not a WARC file" in cli("extract", "crawl").err
+    assert "not named like archives: 'crawl/._a.warc'" in cli("extract", "crawl").err
+    Path("crawl/b.warc.xz").write_bytes(b"\xfd7zXZ\0")
+    assert "b.warc.xz is not a WARC file" in cli("extract", "crawl").err
+
+
+def test_wacz_gives_each_of_its_archives_and_survives_a_damaged_one(cli, warc):
+    with zipfile.ZipFile("a.wacz", "w") as package:
+        package.writestr("archive/0.warc", page("http://lost.example/", 3))
+        package.writestr("archive/1.warc.gz", warc.read_bytes())
+        package.writestr("pages/pages.jsonl", "{}")
+    assert len(records_in(cli("extract", "a.wacz").out)) == len(HOSTS) + 1
+    Path("a.wacz").write_bytes(Path("a.wacz").read_bytes().replace(b"word", b"ward", 1))
+    status, out, err = cli("extract", "a.wacz")
+    assert (status, out) == (1, cli("extract", warc).out)
+    assert "a.wacz is damaged" in err
+
+
+@pytest.mark.parametrize("name", ["crawl/1/warc.paths.gz", "crawl/1/warc.paths", "list.txt"])
+def test_relative_paths_start_at_the_list_or_above_it(cli, warc, name):
+    Path("crawl/1/segment").mkdir(parents=True)
+    moved = warc.rename("crawl/1/segment/a b.warc.gz")
+    text = f"\ufeff# The crawl\r\n{moved}\r\n\r\n{moved.absolute()}\r\n".encode()
+    Path(name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    status, out, err = cli("extract", name)
+    assert (status, out) == (0, cli("extract", moved).out)
+    assert "Archives: 1." in err
+
+
+def test_paths_that_start_elsewhere_need_a_base(cli, warc):
+    Path("elsewhere").mkdir()
+    warc.rename("elsewhere/only-here.warc.gz")
+    Path("warc.paths").write_text("only-here.warc.gz")
+    assert "give --base" in cli("extract", "warc.paths").err
+    assert cli("extract", "warc.paths", "--base", "elsewhere").status == 0

@@ -49,18 +49,13 @@ def test_crawl_and_labels_are_enough_to_block_the_spam_of_a_later_crawl(cli, bro
         return outcome.out
 
     succeed("extract", first, "--output", table)
-    (words,) = tmp_path.glob("words-*.txt")
     succeed("train", table, "--labels", labels, "--registry", registry, "--selector", "none")
     topics, kafka = Topics.created(broker.bootstrap), ("--bootstrap", broker.bootstrap)
-    (other_words := tmp_path / "other.txt").write_text("word1\n")
-    for word_list in (words, other_words):
-        succeed("extract", later, "--words", word_list, "--topic", topics.input, *kafka)
+    succeed("extract", later, "--topic", topics.input, *kafka)
     with Service(registry, broker.bootstrap, topics) as service:
-        service.wait_for_outcomes(2 * len(unseen))
+        service.wait_for_outcomes(len(unseen))
         assert service.stop() == 0
 
     blocked = succeed("blocklist", "--output-topic", topics.output, *kafka).split()
     assert sorted(blocked) == [host for host, is_spam in unseen.items() if is_spam]
-    refused = clients.read_topic(broker.bootstrap, topics.dead)
-    reasons = [dict(letter.headers)["spamicity.reason"] for letter in refused]
-    assert reasons == [b"wrong_feature_set"] * len(unseen)
+    assert not clients.read_topic(broker.bootstrap, topics.dead)

@@ -5,7 +5,7 @@ import gzip
 DATE = "2026-01-01T00:00:00Z"
 
 
-def record(kind, url, block, *, date=DATE, content_type="application/http", digest=None):
+def record(kind, url, block, *, date=DATE, content_type="application/http", digest=None, more=None):
     fields = {
         "WARC-Type": kind,
         "WARC-Target-URI": url,
@@ -13,6 +13,7 @@ def record(kind, url, block, *, date=DATE, content_type="application/http", dige
         "WARC-Payload-Digest": digest,
         "Content-Type": content_type,
         "Content-Length": len(block),
+        **(more or {}),
     }
     head = "".join(f"{name}: {value}\r\n" for name, value in fields.items() if value is not None)
     return f"WARC/1.1\r\n{head}\r\n".encode() + block + b"\r\n\r\n"
