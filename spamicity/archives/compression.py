@@ -31,6 +31,8 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # https://iipc.github.io/warc-specifications/specifications/warc-zstd/
 _DICTIONARY_MAGIC = b"\x5d\x2a\x4d\x18"
 
+_DECOMPRESSION_ERRORS: tuple[Any, ...] = (igzip_lib.IsalError, zstd.ZstdError)
+
 
 class Damage(NamedTuple):
     """Marks a place where a part of an archive is lost."""
@@ -107,7 +109,7 @@ def _frame(data: bytes, read: Read, codec: _Codec) -> Generator[bytes | Damage, 
     while True:
         try:
             output = decompressor.decompress(data, _OUTPUT_BYTES)
-        except (igzip_lib.IsalError, zstd.ZstdError) as error:
+        except _DECOMPRESSION_ERRORS as error:
             yield Damage(f"is damaged ({error})")
             return _next_frame(b"".join(inputs)[1:], read, codec)
         outputs.append(output)

@@ -226,8 +226,8 @@ def _next_record(buffer: _Buffer, file_format: _Format) -> Record | Damage:
         return Record(headers, buffer.take(length))
     # ClueWeb09, which is WARC/0.18, has lengths that are too long.
     shortest = length - 8 if header.startswith(b"WARC/0.") else length
-    block = _block_up_to_next_record(buffer, file_format, shortest)
-    return TRUNCATED if block is None else Record(headers, block, "wrong_length")
+    mended = _block_up_to_next_record(buffer, file_format, shortest)
+    return TRUNCATED if mended is None else Record(headers, mended, "wrong_length")
 
 
 def _block_ends_at(length: int, buffer: _Buffer, file_format: _Format) -> bool:

@@ -159,7 +159,7 @@ def _batches(
     for record in records:
         if isinstance(record, Damage):
             report.counts["damaged"] += 1
-            name = storage.without_secrets(archive)
+            name = storage.without_secrets(archive).encode(errors="replace").decode()
             report.damage = report.damage or f"{name} {record.description}"
             continue
         batch.append(record)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, as_completed, wait
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from spamicity.errors import SpamicityError
 
@@ -81,7 +82,7 @@ def _start_worker(parent_alive: "Connection") -> None:
 @contextmanager
 def open_cluster(address: str, notify: Callable[[str], None]) -> Iterator[Workers]:
     """Connect to a Dask scheduler. Dask gives the jobs of a worker that dies to the others."""
-    import distributed  # It is slow to load, and optional.
+    distributed: Any = import_module("distributed")  # It is optional, and has few annotations.
 
     try:
         client = distributed.Client(address, set_as_default=False)
@@ -93,8 +94,12 @@ def open_cluster(address: str, notify: Callable[[str], None]) -> Iterator[Worker
     def run(work: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> Iterator[_Result]:
         # Dask looks inside a job's tuples and lists, and rebuilds them. A partial hides them.
         calls = [partial(work, job) for job in jobs]
-        futures = client.map(operator.call, calls, key=f"extract-{uuid.uuid4().hex}", pure=False)
-        for future in distributed.as_completed(futures, loop=client.loop):
+        key = f"extract-{uuid.uuid4().hex}"
+        # We keep no finished future, as Dask would compute it again if its worker died.
+        finished = distributed.as_completed(
+            client.map(operator.call, calls, key=key, pure=False), loop=client.loop
+        )
+        for future in finished:
             yield future.result()
 
     with client:
