@@ -26,12 +26,13 @@ def decoded_body(data: bytes, codings: str) -> bytes | None:
     `codings` lists the content and transfer codings in the order in which they were applied.
     Crawlers cut long bodies anywhere, so a cut body gives as much as can be decoded.
     """
-    names = re.findall(r"[\w-]+", codings.lower())[-_MAX_CODINGS:]
-    for coding in reversed(names):
+    if not codings:
+        return data[:_MAX_BYTES]
+    for coding in reversed(re.findall(r"[\w-]+", codings.lower())[-_MAX_CODINGS:]):
         decoded = _decoded(data, coding)
         if decoded is not None:  # Some crawlers decode the body and keep the header.
             data = decoded
-    if names and data.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
+    if data.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
         return None
     return data[:_MAX_BYTES]
 

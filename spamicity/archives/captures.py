@@ -159,6 +159,6 @@ def _seconds(date: str) -> float:
     """Convert a WARC date to seconds since 1970. A missing or invalid date counts as the oldest."""
     try:
         moment = datetime.fromisoformat(date)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return 0.0

@@ -25,7 +25,7 @@ from spamicity.errors import SpamicityError
 
 _MARKER = "spamicity-extract"
 _SOURCES = ("archives/**/*", "pages/**/*", "kernels/**/*", "hosts.py")
-_LIBRARIES = ("ada_url", "fastwarc", "publicsuffixlist", "resiliparse", "webencodings")
+_LIBRARIES = ("ada_url", "fastwarc", "publicsuffixlist", "w3lib")
 
 
 class WorkFolder(NamedTuple):
