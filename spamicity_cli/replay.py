@@ -15,7 +15,7 @@ _DEFAULT_GROUP = ServeSettings.model_fields["group"].default
 _WORDING: dict[Fate, str] = {
     "replayed": "Replayed",
     "superseded": "Skipped, as the host has a later verdict or tombstone",
-    "deferred": "Kept for the next run, as a later record of the host is waiting to be scored",
+    "set_aside": "Skipped, as set aside by `retract`",
     "repeated": "Skipped, as already sent back or copies of another dead letter",
     "foreign": "Skipped, as not from this --input-topic",
     "expired": "Not replayed, as the value was left out and the input topic no longer has it",
@@ -29,7 +29,7 @@ def replay(
     topics: TopicOptions = None,
     kafka: KafkaOptions = None,
 ) -> int:
-    """Return new dead letters to the input topic, once each and with their timestamps.
+    """Return new dead letters to the input topic, once each and with their first times.
 
     Those that fail again become dead letters for the next run. The exit status is 1 if a record
     could not be recovered.
@@ -37,7 +37,7 @@ def replay(
     Parameters
     ----------
     group
-        The service's consumer group. Its offsets are read, and never changed.
+        The service's consumer group. This command keeps its place in a group named after it.
     """
     topics = topics or TopicSettings()
     service_topics(topics)

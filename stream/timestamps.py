@@ -15,7 +15,7 @@ REPLAYED_TIME_HEADER = "spamicity.observed_at"
 
 TimeFault = Literal["missing", "future", "seconds", "old"]
 
-_MOST_MS_AHEAD = 3_600_000  # Kafka 4 allows this much by default. Earlier brokers allow any.
+MOST_MS_AHEAD = 3_600_000  # Kafka 4 allows this much by default. Earlier brokers allow any.
 _BLOCK_LIFETIME_MS = 30 * 86_400_000
 _YEAR_2001_IN_SECONDS = 1_000_000_000
 
@@ -44,7 +44,7 @@ def observation_times(records: Records, now: int) -> ObservationTimes:
     A record without a time would lose to every verdict, and one from the future would win for ever.
     """
     times = _stated_times(records)
-    earliest, latest = now - _BLOCK_LIFETIME_MS, now + _MOST_MS_AHEAD
+    earliest, latest = now - _BLOCK_LIFETIME_MS, now + MOST_MS_AHEAD
     if times.min(initial=now) >= earliest and times.max(initial=now) <= latest:
         return ObservationTimes(times, {})
     missing, future = times < 0, times > latest

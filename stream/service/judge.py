@@ -1,9 +1,11 @@
 """Judge a batch of Kafka records with whatever is loaded at this moment."""
 
 import logging
+from itertools import compress
 
 import numpy as np
 
+from spamicity.model import Terms
 from spamicity.overrides import Overrides
 from spamicity.records.messages import Messages
 from spamicity.scorer import Judgement, Scorer
@@ -48,10 +50,10 @@ class Judge:
                 example = int(records.timestamps[rows][0])
                 self._time_warnings[fault].add(int(rows.sum()), example=example)
         records.timestamps[:] = times
-        return await self(records.messages, times.tolist())
+        return await self._judge(records.messages, times.tolist())
 
-    async def __call__(self, records: Messages, timestamps: list[int]) -> Judgement:
-        """This awaits only to look for a layout that it has not met before."""
+    async def _judge(self, records: Messages, timestamps: list[int]) -> Judgement:
+        """Score a batch. This awaits only to look for a layout that it has not met before."""
         serving, shadow = self._models.current, self._models.shadow
         rules = self._overrides.rules if self._overrides else None
         scorer = serving.scorer.with_overrides(rules)
@@ -59,7 +61,7 @@ class Judge:
         if _lacks_a_layout(judgement) and await self._layouts.look_for_more():
             judgement = scorer.judge_messages(records, self._layouts.known, timestamps)
         scored = slice(None) if judgement.scored.all() else judgement.scored
-        serving.drift.add(judgement.values[scored], judgement.spamicity[scored])
+        serving.drift.add(judgement.values[scored], judgement.spamicity[scored], _terms(judgement))
         if shadow:
             self._compare(shadow.scorer, rules, records, judgement)
         return judgement
@@ -86,6 +88,13 @@ class Judge:
         for label, count in zip((*LABELS, "rejected"), np.bincount(labels).tolist(), strict=False):
             self._metrics.shadow_verdicts.labels(label).inc(count)
         self._metrics.shadow_disagreements.inc(int((labels != judgement.labels[rows]).sum()))
+
+
+def _terms(judgement: Judgement) -> Terms | None:
+    """Give the terms of the scored records."""
+    if judgement.terms is None or judgement.scored.all():
+        return judgement.terms
+    return list(compress(judgement.terms, judgement.scored))
 
 
 def _lacks_a_layout(judgement: Judgement) -> bool:

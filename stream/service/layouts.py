@@ -1,9 +1,10 @@
-"""The layouts of packed records, read from the registry without ever blocking the loop for long."""
+"""Read the layouts of packed records from the registry, without blocking the loop for long."""
 
 import asyncio
 import logging
 import threading
 import time
+from collections.abc import Set
 
 from spamicity.errors import SpamicityError
 from spamicity.records.packed import Layout
@@ -12,6 +13,12 @@ from spamicity.registry import Registry
 _SECONDS_TO_WAIT = 5
 
 log = logging.getLogger(__name__)
+
+
+def read_layouts(registry: Registry, known: Set[str] = frozenset()) -> dict[str, Layout]:
+    """Read the registry's layouts by id, except those that are known."""
+    layouts = {name: registry.load_layout(name) for name in registry.layout_ids() - known}
+    return {name: layout for name, layout in layouts.items() if layout}
 
 
 class Layouts:
@@ -23,7 +30,7 @@ class Layouts:
         self._read()
 
     async def look_for_more(self) -> bool:
-        """Whether any were found. A registry that hangs holds up one batch, not each one."""
+        """Return whether any were found. A registry that hangs holds up only one batch."""
         if self._reader and self._reader.is_alive():
             return False
         before, give_up_at = len(self.known), time.monotonic() + _SECONDS_TO_WAIT
@@ -35,8 +42,6 @@ class Layouts:
 
     def _read(self) -> None:
         try:
-            for layout_id in self._registry.layout_ids() - set(self.known):
-                if layout := self._registry.load_layout(layout_id):
-                    self.known[layout_id] = layout
+            self.known.update(read_layouts(self._registry, set(self.known)))
         except (SpamicityError, OSError) as error:  # The records wait as dead letters.
             log.error("cannot read the registry's layouts", extra={"error": str(error)})

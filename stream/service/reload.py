@@ -7,7 +7,7 @@ A model is loaded, checked and warmed here, and then put in place by one assignm
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from prometheus_client import Gauge
 from spamicity.errors import BadModel, SpamicityError
 from spamicity.model import Model
 from spamicity.model.drift import DriftWindow
-from spamicity.overrides import read_overrides
+from spamicity.overrides import Overrides, read_overrides
 from spamicity.registry import Registry
 from spamicity.scorer import Explain, Scorer
 from stream.service.metrics import Metrics
@@ -29,12 +29,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Serving:
+class LoadedModel:
     scorer: Scorer
     drift: DriftWindow
 
 
-class Faults:
+class ReloadFaults:
     """Tracks what cannot be loaded. Each fault is logged once, however often it is met."""
 
     def __init__(self, failing: Gauge) -> None:
@@ -61,13 +61,13 @@ class Models:
 
     def __init__(self, registry: Registry, explain: Explain, metrics: Metrics) -> None:
         self._registry, self._explain, self._metrics = registry, explain, metrics
-        self._faults = Faults(metrics.reload_failing)
+        self._faults = ReloadFaults(metrics.reload_failing)
         self._polls_to_skip: Counter[str | None] = Counter()
         model, passed_over = registry.load_last_good()
         if passed_over:
             self._refuse("current", passed_over[0])
-        self.current = self._made_ready(model, explain)
-        self.shadow: Serving | None = None
+        self.current = self._warmed(model, explain)
+        self.shadow: LoadedModel | None = None
         self._announce("current", None, self.current)
         metrics.drift.source = lambda: self.current.drift.indexes()
 
@@ -83,16 +83,16 @@ class Models:
         else:
             self._faults.clear("registry")
 
-    def _follow(self, role: str, held: Serving | None, version: str | None) -> Serving | None:
+    def _follow(
+        self, role: str, held: LoadedModel | None, version: str | None
+    ) -> LoadedModel | None:
         if version != _version_of(held):
             if self._polls_to_skip[version]:
                 self._polls_to_skip[version] -= 1
                 return held
             try:
                 explain = self._explain if role == "current" else "none"
-                loaded = (
-                    self._made_ready(self._registry.load(version), explain) if version else None
-                )
+                loaded = self._warmed(self._registry.load(version), explain) if version else None
             except BadModel as error:
                 self._refuse(role, str(error))
                 self._polls_to_skip[version] = _POLLS_BETWEEN_TRIES
@@ -103,16 +103,16 @@ class Models:
         self._faults.clear(role)
         return held
 
-    def _made_ready(self, model: Model, explain: Explain) -> Serving:
+    def _warmed(self, model: Model, explain: Explain) -> LoadedModel:
         scorer = Scorer(model, explain=explain)
         scorer.warm()
-        return Serving(scorer, DriftWindow(model))
+        return LoadedModel(scorer, DriftWindow(model))
 
     def _refuse(self, role: str, message: str) -> None:
         if self._faults.report(role, message):
             self._metrics.reloads.labels("refused").inc()
 
-    def _announce(self, role: str, old: Serving | None, new: Serving | None) -> None:
+    def _announce(self, role: str, old: LoadedModel | None, new: LoadedModel | None) -> None:
         if new:
             manifest = new.scorer.model.manifest
             self._metrics.model_info.labels(manifest.version, role).set(1)
@@ -129,13 +129,10 @@ class OverridesFile:
     def __init__(self, path: Path, failing: Gauge) -> None:
         """`failing` has one label, the source that cannot be loaded."""
         self._path = path
-        self._faults = Faults(failing)
-        self._loaded = self._seen = self._signature()
-        self.rules = read_overrides(path)
-        self._has_had_rules = len(self.rules) > 0
-        self._faults.clear("overrides")
-        if not self._has_had_rules:
-            log.warning("the overrides file has no rules", extra={"path": path})
+        self._faults = ReloadFaults(failing)
+        self._has_had_rules = False
+        self._loaded = self._seen = _signatures([path])
+        self._take(read_overrides(path))
 
     @property
     def is_emptied(self) -> bool:
@@ -143,7 +140,7 @@ class OverridesFile:
 
     def refresh(self) -> None:
         """Read a change only once it has stood still, since an editor may be halfway through."""
-        earlier, self._seen = self._seen, self._signature()
+        earlier, self._seen = self._seen, _signatures(self.rules.files)
         if self._seen == self._loaded:
             self._faults.clear("overrides")  # It may be back, as after a lost mount.
             return
@@ -154,20 +151,33 @@ class OverridesFile:
         except Exception as error:
             self._faults.report("overrides", str(error) or repr(error))
             return
-        if self._signature() == self._seen:
-            self.rules, self._loaded = rules, self._seen
-            self._faults.clear("overrides")
-            self._has_had_rules |= len(rules) > 0
+        if _signatures(self.rules.files) == self._seen:
+            self._loaded = self._seen
+            self._take(rules)
             log.info("overrides changed", extra={"rules": len(rules)})
-            if self.is_emptied:
-                log.error("the overrides file was emptied", extra={"path": self._path})
 
-    def _signature(self) -> tuple[int, ...] | None:
+    def _take(self, rules: Overrides) -> None:
+        self.rules = rules
+        self._has_had_rules |= len(rules) > 0
+        self._faults.clear("overrides")
+        if self.is_emptied:
+            log.error("the overrides file was emptied", extra={"path": self._path})
+        for notice in rules.notices:
+            log.warning("overrides need a look", extra={"notice": notice})
+
+
+def _signatures(paths: Iterable[Path]) -> list[tuple[int, ...]]:
+    """Give numbers that change when any of the files does."""
+    signatures: list[tuple[int, ...]] = []
+    for path in paths:
         try:
-            status = self._path.stat()
+            status = path.stat()
+            signatures.append(
+                (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            )
         except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            signatures.append(())
+    return signatures
 
 
 @contextmanager
@@ -187,5 +197,5 @@ def refreshing(refresh: Callable[[], None]) -> Iterator[None]:
         done.set()
 
 
-def _version_of(serving: Serving | None) -> str | None:
-    return serving.scorer.model.manifest.version if serving else None
+def _version_of(loaded: LoadedModel | None) -> str | None:
+    return loaded.scorer.model.manifest.version if loaded else None

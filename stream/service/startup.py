@@ -9,15 +9,15 @@ from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
 from stream.kafka import topics
 from stream.kafka.partitioning import partitions_of
-from stream.kafka.wire.records import unpack
 from stream.service.judge import Judge
 from stream.service.layouts import Layouts
 from stream.service.memory import settle_memory
 from stream.service.metrics import Metrics
+from stream.service.order_check import OrderCheck, warm_order_kernels
 from stream.service.outcomes import OutcomeCounter
 from stream.service.probes import Health, serving_probes
 from stream.service.reload import Models, OverridesFile, refreshing
-from stream.service.session import Lasting
+from stream.service.session import ServiceState
 from stream.service.settings import Config
 from stream.service.supervisor import Supervisor
 
@@ -42,7 +42,8 @@ def serve(config: Config, stop: threading.Event) -> None:
     metrics.healthy.set_function(health.is_healthy)
     metrics.ready.set_function(health.is_ready)
     judge = Judge(models, Layouts(registry), overrides, metrics)
-    lasting = Lasting(judge, OutcomeCounter(metrics), metrics, health)
+    order_check = OrderCheck(config.kafka, config.topics.output_topic, metrics)
+    state = ServiceState(judge, OutcomeCounter(metrics), metrics, health, order_check.assign)
 
     settle_memory()
     with ExitStack() as stack:
@@ -51,7 +52,8 @@ def serve(config: Config, stop: threading.Event) -> None:
         stack.enter_context(refreshing(models.refresh))
         if overrides:
             stack.enter_context(refreshing(overrides.refresh))
-        Supervisor(config, lasting).run(stop)
+        stack.enter_context(order_check.running())
+        Supervisor(config, state).run(stop)
     log.info("stopped")
 
 
@@ -65,4 +67,4 @@ def _overrides_file(path: Path, metrics: Metrics) -> OverridesFile:
 def warm_kernels() -> None:
     """Compile the kernels that no model brings, so that no batch waits for that."""
     partitions_of([b""], 1)
-    unpack("", [])
+    warm_order_kernels()

@@ -1,180 +1,278 @@
-"""Undo blocks by writing to the verdict topic, since a blocked host sends no new record.
+"""Undo verdicts: choose the hosts at stake, judge them again, and publish what differs.
 
-A correction must win twice. Readers go by `observed_at`, so it is dated one millisecond after the
-verdict that it corrects: not now, which would outrank newer records still waiting to be scored.
-Compaction goes by offset, so it is written last in every partition that holds the host. If the
-service publishes a newer verdict meanwhile, that verdict is copied after the correction.
+A correction is dated one millisecond after the verdict that it corrects, unless its own record is
+later. The present time would outrank newer records that are still waiting to be scored.
 """
 
-import time
-import uuid
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
-from spamicity.errors import SpamicityError
+from spamicity.model import Model
 from spamicity.overrides import Overrides
-from spamicity.verdicts import Verdict
-from stream.kafka.connection import KafkaSettings
+from spamicity.records.packed import Layout
+from spamicity.scorer import Scorer
+from spamicity.verdicts import Label, Override, Verdict
+from stream.kafka.connection import KafkaSettings, TopicSettings
 from stream.kafka.delivery import Outgoing
 from stream.kafka.reading import TopicReader, open_topic
-from stream.kafka.wire.fetching import Offsets
 from stream.kafka.writing import Placed, open_writer
-from stream.verdicts.format import Entry, entries, tombstone
+from stream.set_aside import Period, read_periods, write_period
+from stream.timestamps import now_in_ms
+from stream.verdicts.format import OBSERVED_AT_HEADER, RECORDED_AT_HEADER, Entry, entries
 from stream.verdicts.latest import Census, Latest
+from stream.verdicts.ordering import key_hashes, restore_buried
+from stream.verdicts.rescoring import Findings, Rescorer
 
 CORRECTION_HEADER = "spamicity.correction"
-"""Names the run that wrote a record."""
+"""Names the undo that wrote a record, so that a second run can finish a killed one."""
 
 _RECORDS_A_WRITE = 10_000
-_MOST_ROUNDS = 20
+_MOST_RESTORING_ROUNDS = 3  # Only a running service can keep burying, and it restores too.
 
 
 @dataclass(frozen=True)
-class Rule:
-    is_wrong: Callable[[str, Verdict], bool]
-    """Given the canonical host and a verdict on it."""
-    corrected: Callable[[Verdict], Verdict | None]
-    """None is a tombstone."""
+class Retraction:
+    """Undoes the verdicts of some models, and those made from the records of a period."""
 
-    def faults(self, entry: Entry) -> bool:
-        return entry.verdict is not None and self.is_wrong(entry.host, entry.verdict)
+    versions: frozenset[str]
+    period: Period | None = None
+    overrides: Overrides | None = None
+    """Without these, each verdict keeps the override that it has."""
+
+    @property
+    def name(self) -> str:
+        return " ".join(["retract", *sorted(self.versions), str(self.period or "")]).strip()
+
+    def concerns(self, entry: Entry) -> bool:
+        if entry.verdict is not None and entry.verdict.model in self.versions:
+            return True
+        if self.period and self.period.since <= entry.recorded_at <= self.period.until:
+            return True
+        return _was_written_by(self, entry)
+
+    def needs_model(self, host: str) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
-class Outcome:
-    hosts: list[str]
-    """Those whose latest verdict was wrong, in order."""
-    models: set[str]
-    """Every version that the topic names."""
+class Unblocking:
+    """Undoes the verdicts that disagree with the overrides: a rule is new, changed or gone."""
+
+    overrides: Overrides
+    name = "unblock"
+    period = None
+
+    def concerns(self, entry: Entry) -> bool:
+        verdict = entry.verdict
+        return verdict is not None and verdict.override != self.overrides.match(entry.host)
+
+    def needs_model(self, host: str) -> bool:
+        return self.overrides.match(host) is None
 
 
-def unblocking(overrides: Overrides) -> Rule:
-    """Allowed hosts get the verdict that the service would now give them."""
-    return Rule(
-        lambda host, verdict: verdict.label != "normal" and overrides.match(host) == "allow",
-        lambda verdict: replace(verdict, label="normal", override="allow", reasons=None),
-    )
+Undo = Retraction | Unblocking
 
 
-def retracting(versions: Container[str]) -> Rule:
-    """A denied host stays blocked, as that was the operator's word and not the model's."""
-    return Rule(
-        lambda _, verdict: (
-            verdict.model in versions and verdict.label == "spam" and verdict.override is None
-        ),
-        lambda _: None,
-    )
-
-
-async def correct(kafka: KafkaSettings, topic: str, rule: Rule, dry_run: bool = False) -> Outcome:
-    """Safe to run again, and beside the service."""
-    async with open_topic(kafka, topic) as reader:
-        suspects, models = await _survey(reader, rule)
-        ledger = _Ledger(rule, suspects, Latest(len(reader.partitions)))
-        if suspects:
-            await ledger.catch_up(reader)
-        hosts = sorted(host for host, entry in ledger.newest.items() if rule.faults(entry))
-        if suspects and not dry_run:
-            await _settle(reader, ledger)
-    return Outcome(hosts, models)
-
-
-async def _survey(reader: TopicReader, rule: Rule) -> tuple[set[str], set[str]]:
-    """The hosts with any wrong verdict, so that only they need be held in memory."""
-    suspects, models = set(), set()
-    census = Census()
-    async for run in reader.read({}, await reader.ends()):
-        for entry in census.entries(run):
-            if entry.verdict is not None:
-                models.add(entry.verdict.model)
-            if rule.faults(entry):
-                suspects.add(entry.host)
-    census.check(reader.topic)
-    return suspects, models
+@dataclass(frozen=True)
+class CurrentModel:
+    model: Model
+    layouts: Mapping[str, Layout]
 
 
 @dataclass
-class _Ledger:
-    """What the topic says of the suspects, and what it should say."""
+class Report:
+    """What an undo changed, or would change."""
 
-    rule: Rule
-    suspects: set[str]
-    latest: Latest
-    run_id: bytes = field(default_factory=lambda: uuid.uuid4().hex.encode())
-    read_to: Offsets = field(default_factory=dict)
-    newest: dict[str, Entry] = field(default_factory=dict)
-    """By `observed_at`, leaving out what this run wrote."""
-    survivors: dict[str, dict[int, Entry]] = field(default_factory=dict)
-    """By host and partition, the last entry: the one that compaction keeps."""
-    written_at: dict[str, int] = field(default_factory=dict)
-    """The `observed_at` of what this run wrote."""
-
-    async def catch_up(self, reader: TopicReader) -> None:
-        ends = await reader.ends()
-        async for run in reader.read(self.read_to, ends):
-            for entry in entries(run, only=self.suspects):
-                self._add(entry)
-        self.read_to = ends
-
-    def unsettled(self) -> list[str]:
-        return [host for host in self.newest if self._stale_partitions(host)]
-
-    def writes(self, host: str) -> Iterator[Placed]:
-        if not (partitions := self._stale_partitions(host)):
-            return
-        observed_at, verdict = self._wanted(host)
-        self.written_at[host] = observed_at
-        message = self._message(host, observed_at, verdict)
-        for partition in partitions:
-            yield Placed(partition, time.time_ns() // 1_000_000, message)
-
-    def _add(self, entry: Entry) -> None:
-        self.survivors.setdefault(entry.host, {})[entry.partition] = entry
-        is_ours = (CORRECTION_HEADER, self.run_id) in entry.headers
-        if not is_ours and self.latest.add(entry):
-            self.newest[entry.host] = entry
-
-    def _wanted(self, host: str) -> tuple[int, Verdict | None]:
-        entry = self.newest[host]
-        observed_at, verdict = entry.observed_at, entry.verdict
-        if verdict is not None and self.rule.faults(entry):
-            observed_at, verdict = observed_at + 1, self.rule.corrected(verdict)
-        # The same record scored again is a millisecond older than its correction, and must win.
-        observed_at = max(observed_at, self.written_at.get(host, observed_at))
-        return observed_at, verdict and replace(verdict, observed_at=observed_at)
-
-    def _stale_partitions(self, host: str) -> list[int]:
-        survivors = self.survivors[host]
-        at_stake = [self.newest[host], *survivors.values()]
-        if host not in self.written_at and not any(map(self.rule.faults, at_stake)):
-            return []
-        wanted = self._wanted(host)
-        right = {
-            p for p, entry in survivors.items() if (entry.observed_at, entry.verdict) == wanted
-        }
-        return sorted({*survivors, self.latest.home(host)} - right)
-
-    def _message(self, host: str, observed_at: int, verdict: Verdict | None) -> Outgoing:
-        key, _, dated = tombstone(host, observed_at)
-        value, headers = (msgspec.json.encode(verdict), []) if verdict else (None, dated)
-        return key, value, [*headers, (CORRECTION_HEADER, self.run_id)]
+    versions_seen: set[str] = field(default_factory=set)
+    """Every model that the verdict topic names."""
+    changes: dict[str, tuple[Label | None, Label | None]] = field(default_factory=dict)
+    """The old and new label of each host whose label changed. None stands for no verdict."""
+    without_record: int = 0
+    """Hosts that got a tombstone because they have no good record left."""
+    without_model: int = 0
+    """Hosts that were left as they are, because judging them needs a model and none was given."""
 
 
-async def _settle(reader: TopicReader, ledger: _Ledger) -> None:
-    """Write, and read back, until what readers choose is also what compaction keeps."""
-    async with open_writer(reader.kafka, reader.topic) as writer:
-        for _ in range(_MOST_ROUNDS):
-            await ledger.catch_up(reader)
-            if not (hosts := ledger.unsettled()):
-                return
-            for start in range(0, len(hosts), _RECORDS_A_WRITE):
-                share = hosts[start : start + _RECORDS_A_WRITE]
-                await writer.write_placed([p for host in share for p in ledger.writes(host)])
-                await ledger.catch_up(reader)
-    raise SpamicityError(
-        f"new verdicts on {hosts[0]} keep undoing its correction: "
-        "roll back, or give the service the overrides file, and then run this again"
+@dataclass
+class _Suspects:
+    """What the verdict topic says of the hosts that the undo may concern."""
+
+    partitions: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Each host's home partition, and any other that holds it from before partitions were added."""
+    standing: dict[str, Entry] = field(default_factory=dict)
+
+
+@dataclass
+class _Survey:
+    hosts: set[str] = field(default_factory=set)
+    """Those with any record, however old, that the undo concerns or wrote."""
+    versions: set[str] = field(default_factory=set)
+    has_reasons: bool = False
+
+
+async def correct(
+    kafka: KafkaSettings,
+    topics: TopicSettings,
+    undo: Undo,
+    current: CurrentModel | None,
+    dry_run: bool = False,
+) -> Report:
+    """Carry out an undo. It is safe to kill, to repeat, and to run beside the service."""
+    async with open_topic(kafka, topics.output_topic) as reader:
+        survey = await _survey(reader, undo)
+        report, rescorer, in_period = Report(survey.versions), None, set()
+        if current:
+            scorer = Scorer(current.model, explain="spam" if survey.has_reasons else "none")
+            rescorer = Rescorer(kafka, topics.input_topic, scorer, current.layouts)
+        if rescorer and undo.period:
+            in_period = await rescorer.hosts_in(undo.period)
+            if not dry_run:
+                await write_period(kafka, topics.input_topic, undo.period)
+
+        suspects = await _read_suspects(reader, survey.hosts | in_period)
+        at_stake = _hosts_at_stake(undo, suspects.standing, in_period)
+        to_judge, findings = set(filter(undo.needs_model, at_stake)), Findings()
+        if rescorer is None:
+            at_stake, report.without_model = at_stake - to_judge, len(to_judge)
+        elif to_judge:
+            periods = [*await read_periods(kafka, topics.input_topic), *filter(None, [undo.period])]
+            read_at = {host: entry.observed_at for host, entry in suspects.standing.items()}
+            findings = await rescorer.find(to_judge, periods, read_at)
+
+        corrections = {}
+        for host in sorted(at_stake):
+            case = _Case(host, undo, suspects.standing.get(host), findings)
+            if case.needs_correction():
+                corrections[host] = case.correction()
+                case.add_to(report)
+        if suspects.partitions and not dry_run:
+            await _publish(reader, corrections, suspects.partitions)
+    return report
+
+
+async def _survey(reader: TopicReader, undo: Undo) -> _Survey:
+    survey, census = _Survey(), Census()
+    async for run in reader.read({}, await reader.ends()):
+        for entry in census.entries(run):
+            if entry.verdict is not None:
+                survey.versions.add(entry.verdict.model)
+                survey.has_reasons |= entry.verdict.reasons is not None
+            if undo.concerns(entry) or _was_written_by(undo, entry):
+                survey.hosts.add(entry.host)
+    census.check(reader.topic)
+    return survey
+
+
+async def _read_suspects(reader: TopicReader, hosts: set[str]) -> _Suspects:
+    if not hosts:
+        return _Suspects()
+    ends = await reader.ends()
+    latest = Latest(len(ends))
+    suspects = _Suspects({host: (latest.home(host),) for host in hosts})
+    async for run in reader.read({}, ends):
+        for entry in entries(run, only=hosts):
+            if entry.partition not in suspects.partitions[entry.host]:
+                suspects.partitions[entry.host] += (entry.partition,)
+            if latest.add(entry):
+                suspects.standing[entry.host] = entry
+    return suspects
+
+
+def _hosts_at_stake(
+    undo: Undo, standing: Mapping[str, Entry], in_period: Iterable[str]
+) -> set[str]:
+    """Add to the hosts of wrong verdicts those whose record in the period may be yet to score."""
+    hosts = {host for host, entry in standing.items() if undo.concerns(entry)}
+    until = undo.period.until if undo.period else 0
+    return hosts | {h for h in in_period if h not in standing or standing[h].recorded_at <= until}
+
+
+def _was_written_by(undo: Undo, entry: Entry) -> bool:
+    return bool(entry.headers) and (CORRECTION_HEADER, undo.name.encode()) in entry.headers
+
+
+class _Case:
+    """Compares what the verdict topic says of one host with what it should say."""
+
+    def __init__(self, host: str, undo: Undo, standing: Entry | None, findings: Findings) -> None:
+        self._host, self._undo = host, undo
+        self._standing = standing or Entry(host, observed_at=-1, partition=0, verdict=None)
+        self._judged = findings.latest.get(host)
+        self._set_aside_at = findings.set_aside_at.get(host, -1)
+        self._old = self._standing.verdict and replace(self._standing.verdict, observed_at=None)
+        self._override = self._old.override if self._old else None
+        if undo.overrides is not None:
+            self._override = undo.overrides.match(host)
+        self._new = self._right_verdict()
+
+    def needs_correction(self) -> bool:
+        if self._new != self._old:
+            return True
+        # The service may have yet to score the record that was set aside, and must then lose.
+        if self._set_aside_at > self._standing.observed_at:
+            return True
+        is_dated = self._judged is not None and not self._judged.is_undated
+        return is_dated and self._recorded_at() != self._standing.recorded_at
+
+    def correction(self) -> Outgoing:
+        recorded_at = self._recorded_at()
+        observed_at = max(recorded_at, self._standing.observed_at + 1, self._set_aside_at + 1)
+        value = None
+        if self._new is not None:
+            value = msgspec.json.encode(replace(self._new, observed_at=observed_at))
+        headers: list[tuple[str, bytes | None]] = [
+            (OBSERVED_AT_HEADER, b"%d" % observed_at),
+            (RECORDED_AT_HEADER, b"%d" % recorded_at),
+            (CORRECTION_HEADER, self._undo.name.encode()),
+        ]
+        return self._host.encode(), value, headers
+
+    def add_to(self, report: Report) -> None:
+        old, new = (verdict.label if verdict else None for verdict in (self._old, self._new))
+        if old != new:
+            report.changes[self._host] = old, new
+            report.without_record += new is None and self._judged is None
+
+    def _right_verdict(self) -> Verdict | None:
+        if self._judged and isinstance(self._judged.outcome, Verdict):
+            return _overridden(self._judged.outcome, self._override)
+        # An operator's rule outlives the host's records.
+        return _overridden(self._old, self._override) if self._old and self._override else None
+
+    def _recorded_at(self) -> int:
+        return self._judged.recorded_at if self._judged else self._standing.recorded_at
+
+
+def _overridden(verdict: Verdict, override: Override | None) -> Verdict:
+    if override == "allow":
+        return replace(verdict, label="normal", override=override, reasons=None)
+    return replace(verdict, label="spam", override=override) if override else verdict
+
+
+async def _publish(
+    reader: TopicReader,
+    corrections: Mapping[str, Outgoing],
+    partitions: Mapping[str, tuple[int, ...]],
+) -> None:
+    """Write to every partition that holds a host, so that compaction leaves no wrong copy."""
+    now = now_in_ms()
+    records = (
+        Placed(partition, now, message)
+        for host, message in corrections.items()
+        for partition in partitions[host]
     )
+    keys = key_hashes(
+        [host for host, numbers in partitions.items() for _ in numbers],
+        [number for numbers in partitions.values() for number in numbers],
+    )
+    async with open_writer(reader.kafka, reader.topic) as writer:
+        for share in iter(lambda: list(islice(records, _RECORDS_A_WRITE)), []):
+            await writer.write_placed(share)
+        # A correction buries any newer verdict that the service published meanwhile.
+        for _ in range(_MOST_RESTORING_ROUNDS):
+            if not await restore_buried(reader, writer, keys, await reader.ends()):
+                break

@@ -2,7 +2,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import TopicPartition
 
 from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
@@ -10,9 +10,11 @@ from spamicity.verdicts import Reject
 from stream.dead_letters import dead_letter
 from tests.kafka import clients
 from tests.kafka.clients import Record, produce, read_topic
-from tests.kafka.verdict_topic import NOW, tombstone, verdict
+from tests.kafka.verdict_topic import DAY, NOW, tombstone, verdict
 from tests.models import voting_model
 from tests.stream.service import Service, Topics
+
+OLD_TIME = "spamicity.observed_at"
 
 
 def record(host, at=NOW, key=True, **fields):
@@ -28,16 +30,11 @@ class Pipeline:
         self.topics = Topics.created(bootstrap, partitions=2)
 
     def fail(self, *records, max_letter_bytes=10_000, config=None):
-        """Put records on the input topic, make them dead letters, and commit them."""
+        """Put records on the input topic, and make them dead letters."""
         new = self.added_by(lambda: produce(self.bootstrap, self.topics.input, records, config))
         sources = [SimpleNamespace(**each._asdict(), topic=self.topics.input) for each in new]
         letters = [dead_letter(s, Reject("bad_feature", "?"), max_letter_bytes) for s in sources]
         produce(self.bootstrap, self.topics.dead, letters)
-        ends = clients.end_offsets(self.bootstrap, self.topics.input)
-        places = [TopicPartition(self.topics.input, *end) for end in ends.items()]
-        admin = clients.admin(self.bootstrap)
-        request = ConsumerGroupTopicPartitions(self.topics.group, places)
-        admin.alter_consumer_group_offsets([request])[self.topics.group].result(60)
         return new
 
     def replay(self):
@@ -94,14 +91,32 @@ def test_hosts_with_a_later_verdict_or_tombstone_are_skipped(pipeline):
     assert "later verdict or tombstone: 3" in pipeline.out
 
 
-def test_letter_waits_while_a_later_record_of_its_host_is_unscored(pipeline):
+def test_a_letter_whose_time_ties_with_a_verdict_is_replayed(pipeline):
     pipeline.fail(record("a.test"))
-    produce(pipeline.bootstrap, pipeline.topics.input, [record("a.test", at=NOW + 9)])
-    assert pipeline.replay() == []
-    assert "Kept for the next run" in pipeline.out
+    produce(pipeline.bootstrap, pipeline.topics.output, [verdict("a.test", at=NOW)])
+    assert len(pipeline.replay()) == 1
 
-    pipeline.fail()  # The later record is dealt with, and gives no verdict.
-    assert [each.timestamp for each in pipeline.replay()] == [NOW]
+
+def test_letters_of_a_period_that_was_set_aside_stay_where_they_are(pipeline, tmp_path):
+    pipeline.fail(record("before.test", at=NOW - 11), record("during.test", at=NOW - 10))
+    Registry(tmp_path).publish(voting_model())
+    options = [
+        "--registry",
+        tmp_path,
+        "--bootstrap",
+        pipeline.bootstrap,
+        *pipeline.topics.options(),
+    ]
+    assert pipeline.cli("retract", "--since", NOW - 10, *options).status == 0
+    assert [each.key for each in pipeline.replay()] == [b"before.test"]
+    assert "set aside by `retract`: 1" in pipeline.out
+
+
+def test_a_record_that_kafka_would_soon_delete_is_sent_with_its_time_in_a_header(pipeline):
+    [original] = pipeline.fail(record("a.test", at=NOW - 4 * DAY))
+    [copy] = pipeline.replay()
+    assert copy.timestamp >= NOW
+    assert (copy.value, copy.headers) == (original.value, [(OLD_TIME, b"%d" % original.timestamp)])
 
 
 def test_copies_of_a_letter_and_other_records_are_not_replayed(pipeline):
@@ -159,7 +174,7 @@ def test_replay_beside_the_service_mends_what_it_can_and_ends(pipeline, tmp_path
     bootstrap, topics, registry = pipeline.bootstrap, pipeline.topics, Registry(tmp_path)
     registry.publish(voting_model())
     encoder = PackedEncoder("abcd")
-    packed = Record(*encoder.encode("packed.test", [1, 1, 1, 1]), NOW - 60_000)
+    packed = Record(*encoder.encode("packed.test", [1, 1, 1, 1]), NOW - 6 * DAY)
     produce(bootstrap, topics.input, [packed, Record(b"broken.test", b"{")])
     with Service(tmp_path, bootstrap, topics) as service:
         service.wait_for_outcomes(2)
@@ -170,5 +185,5 @@ def test_replay_beside_the_service_mends_what_it_can_and_ends(pipeline, tmp_path
         assert len(pipeline.replay()) == 2
         service.wait_for_outcomes(2)
     (mended,) = [json.loads(each.value) for each in read_topic(bootstrap, topics.output)]
-    assert (mended["host"], mended["observed_at"]) == ("packed.test", NOW - 60_000)
+    assert (mended["host"], mended["observed_at"]) == ("packed.test", NOW - 6 * DAY)
     assert len(read_topic(bootstrap, topics.dead)) == 3

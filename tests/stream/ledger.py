@@ -9,6 +9,7 @@ import orjson
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer
 
 from stream import dead_letters
+from stream.verdicts.ordering import RESTORED_HEADER
 from tests.kafka import clients
 from tests.stream.service import wait_for
 
@@ -103,7 +104,7 @@ class Ledger:
     def audit(self, expired=(), in_order=True):
         """Check every record's outcome, and return the number of repeats.
 
-        With `in_order`, a host's last verdict written must be its latest, as compaction needs.
+        With `in_order`, a host's last verdict written must be its latest, copies apart.
         """
         self.stop_feeding()
         self.flush()
@@ -124,6 +125,8 @@ class Ledger:
 
     def _outcomes(self):
         for record in clients.read_topic(self.bootstrap, self.topics.output):
+            if RESTORED_HEADER in dict(record.headers):
+                continue
             if record.value is None:
                 yield (
                     record.key,

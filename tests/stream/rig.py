@@ -21,8 +21,8 @@ class Rig(ExitStack):
         self.ledger = Ledger(bootstrap, self.topics)
         self.callback(self.ledger.stop_feeding)
 
-    def replica(self, broker_timeout=10):
+    def replica(self, broker_timeout=10, options=()):
         timeouts = ["--session-timeout", SESSION_SECONDS, "--shutdown-timeout", SHUTDOWN_SECONDS]
-        timeouts += ["--broker-timeout", broker_timeout]
+        timeouts += ["--broker-timeout", broker_timeout, *options]
         service = Service(self.registry.location, self.bootstrap, self.topics, *timeouts)
         return self.enter_context(service)

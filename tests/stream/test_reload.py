@@ -121,6 +121,30 @@ def test_an_overrides_file_caught_empty_in_mid_save_is_not_taken(tmp_path, metri
     assert file.rules.match("b.example") == "deny"
 
 
+def test_an_emptied_overrides_file_is_followed_loudly(tmp_path, metrics, caplog):
+    path = tmp_path / "overrides.txt"
+    path.write_text("a.example allow\n")
+    file = OverridesFile(path, metrics.reload_failing)
+    for content, is_emptied in [("", True), ("b.example deny\n", False)]:
+        path.write_text(content)
+        for _ in range(2):
+            file.refresh()
+        assert (file.is_emptied, file.rules.match("a.example")) == (is_emptied, None)
+    errors = [line.message for line in caplog.records if line.levelname == "ERROR"]
+    assert errors == ["the overrides file was emptied"]
+
+
+def test_a_list_that_the_overrides_file_names_is_followed_too(tmp_path, metrics):
+    (tmp_path / "overrides.txt").write_text("list spam.txt deny\n")
+    (tmp_path / "spam.txt").write_text("a.example\n")
+    file = OverridesFile(tmp_path / "overrides.txt", metrics.reload_failing)
+    for host in ("bb.example", "ccc.example"):
+        (tmp_path / "spam.txt").write_text(f"{host}\n")
+        for _ in range(2):
+            file.refresh()
+        assert file.rules.match(host) == "deny"
+
+
 def test_health_lapses_without_progress_and_returns_with_it():
     now = 0
     health = Health(stall_seconds=60, clock=lambda: now)

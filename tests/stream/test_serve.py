@@ -13,7 +13,9 @@ from spamicity.registry import Registry
 from stream import dead_letters
 from tests.kafka import clients
 from tests.kafka.clients import Record, produce, read_topic
+from tests.kafka.verdict_topic import NOW, compacted
 from tests.models import voting_model
+from tests.stream.compaction import compact
 from tests.stream.service import Service, Topics, wait_for
 
 NAMES = ["a", "b", "c", "d"]
@@ -26,6 +28,10 @@ def record(host, votes=4, id=None):
 
 def verdicts_on(broker, topics):
     return [json.loads(r.value) for r in read_topic(broker.bootstrap, topics.output) if r.value]
+
+
+def labels_of(records):
+    return {json.loads(record.value)["label"] for record in records}
 
 
 @pytest.fixture(scope="module")
@@ -195,6 +201,34 @@ def test_metrics_agree_with_the_topic(broker, running, exchange):
     )
     assert "invalid-tld" not in running.get("/metrics")[1]
     wait_for(lambda: [sample.value for sample in running.samples("consumer_lag")] == [0] * 6)
+
+
+def test_a_late_record_leaves_the_newer_verdict_standing_after_compaction(broker, tmp_path):
+    Registry(tmp_path).publish(voting_model())
+    bootstrap, topics = broker.bootstrap, Topics.created(broker.bootstrap)
+    hosts = [f"h{n}.example" for n in range(100)]
+
+    def send(votes, at):
+        records = [record(host, votes)._replace(timestamp=at) for host in hosts]
+        produce(bootstrap, topics.input, records)
+
+    # The first replica is killed before it can have seen to the first late records.
+    with Service(tmp_path, bootstrap, topics, "--session-timeout", 2) as service:
+        send(0, NOW)
+        send(4, NOW - 1000)
+        service.wait_for_outcomes(200)
+    with Service(tmp_path, bootstrap, topics) as service:
+        service.joined()
+        wait_for(lambda: labels_of(compacted(read_topic(bootstrap, topics.output))) == {"normal"})
+        scored = service.metric("verdicts_total")
+        send(4, NOW - 2000)
+        service.wait_for_outcomes(scored + 100)
+        wait_for(lambda: service.metric("restored_verdicts_total") >= 100)
+        assert service.metric("order_check_failing") == 0
+        assert service.stop() == 0
+    compact(bootstrap, topics.output)
+    records = [each for each in read_topic(bootstrap, topics.output) if each.value]
+    assert (len(records), labels_of(records)) == (100, {"normal"})
 
 
 def test_on_the_embedded_broker_a_new_model_takes_over_and_verdicts_match_the_api(

@@ -1,3 +1,0 @@
-from stream.service.outcomes import OutcomeCounter as Tally
-
-__all__ = ["Tally"]
