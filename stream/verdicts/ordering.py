@@ -67,7 +67,7 @@ class OrderSearch:
 
     def newest_times(self, keys: Int64s) -> Int64s:
         """Give the greatest time found for each of these keys, which must be among the sought."""
-        return self._found[np.searchsorted(self._keys, keys), 2]
+        return self._found[:, 2].take(np.searchsorted(self._keys, keys))
 
     def buried_range(self) -> tuple[Offsets, Offsets]:
         """Give the start and end offsets between which all buried records lie."""
