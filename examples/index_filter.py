@@ -4,71 +4,38 @@ It copies JSON Lines documents, each with a "url", from stdin to stdout, while i
 verdict topic. Kafka's address and credentials come from the SPAMICITY_ variables.
 """
 
-import asyncio
 import json
+import os
 import sys
-import time
-from contextlib import suppress
-from urllib.parse import urlsplit
 
-from spamicity.errors import SpamicityError
-from spamicity.hosts import BadHost, canonical_host
-from stream.kafka.connection import BrokerUnreachable, KafkaSettings, TopicSettings
-from stream.kafka.reading import TopicReader, open_topic
-from stream.kafka.wire.fetching import Offsets
-from stream.verdicts.format import entries
-from stream.verdicts.latest import Latest
-
-# A blocked host may never be scored again, so its block has to run out by itself.
-BLOCK_SECONDS = 30 * 24 * 3600
+from spamicity import SpamicityError
+from stream.verdicts.lookup import Lookup, NotReady
 
 
-class Blocks:
-    def __init__(self, verdicts: TopicReader) -> None:
-        self._verdicts = verdicts
-        self._latest = Latest(len(verdicts.partitions))
-        self._read_to: Offsets = {}
-
-    def covers(self, document: str) -> bool:
-        """One that names no host is not ours to drop."""
-        with suppress(BadHost, KeyError, TypeError, ValueError):
-            url = urlsplit(str(json.loads(document)["url"]))
-            standing = self._latest.standings[canonical_host(url.netloc or url.path)]
-            return standing.blocks(observed_since=int(1000 * (time.time() - BLOCK_SECONDS)))
-        return False
-
-    async def catch_up(self) -> None:
-        ends = await self._verdicts.ends()
-        if any(ends.get(number, 0) < at for number, at in self._read_to.items()):
-            self._latest, self._read_to = Latest(len(ends)), {}  # The topic was made again.
-        async for records in self._verdicts.read(self._read_to, ends):
-            for entry in entries(records):
-                self._latest.add(entry)
-        self._read_to = ends
-
-    async def follow(self) -> None:
-        while True:
-            await asyncio.sleep(0.5)
-            try:
-                await self.catch_up()
-            except BrokerUnreachable as error:
-                print(f"indexing on with the blocks known so far: {error}", file=sys.stderr)
+def url_of(document: str) -> str:
+    try:
+        return str(json.loads(document)["url"])
+    except (KeyError, TypeError, ValueError):
+        return ""
 
 
-async def main() -> None:
-    async with open_topic(KafkaSettings(), TopicSettings().output_topic) as verdicts:
-        blocks = Blocks(verdicts)
-        await blocks.catch_up()  # Before the first page, or spam would slip in at each start.
-        async with asyncio.TaskGroup() as tasks:
-            following = tasks.create_task(blocks.follow())
-            while document := await asyncio.to_thread(sys.stdin.readline):
-                if not blocks.covers(document):
-                    print(document, end="", flush=True)
-            following.cancel()
+def is_spam(lookup: Lookup, document: str) -> bool:
+    while True:
+        try:
+            return lookup.is_blocked(url_of(document))
+        except NotReady:  # The topic was replaced, and is being read again.
+            lookup.wait()
+
+
+def main() -> None:
+    with Lookup(overrides=os.environ.get("SPAMICITY_OVERRIDES")) as lookup:
+        for document in sys.stdin:
+            if not is_spam(lookup, document):
+                print(document, end="", flush=True)
 
 
 if __name__ == "__main__":
     try:
-        asyncio.run(main())
+        main()
     except SpamicityError as error:
         sys.exit(str(error))

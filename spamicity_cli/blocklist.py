@@ -21,7 +21,7 @@ def blocklist(
     *,
     format: FormatName = "hosts",
     output: Path | None = None,
-    max_age: str = "30d",
+    max_age: Annotated[str, Parameter(env_var="SPAMICITY_MAX_AGE")] = "30d",
     overrides: Annotated[Path | None, Parameter(env_var="SPAMICITY_OVERRIDES")] = None,
     max_growth: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 0.5,
     force: bool = False,

@@ -63,11 +63,16 @@ class Policy:
     def wholly_denied_domains(self) -> list[str]:
         """List the denied domains that have no allowed host or domain under them."""
         rules = chain(self.overrides.hosts.items(), self.overrides.domains.items())
-        with_exceptions = set()
-        for allowed in _with_override(rules, "allow"):
-            labels = without_port(allowed).split(".")
-            with_exceptions.update(".".join(labels[start:]) for start in range(len(labels)))
+        allowed = _with_override(rules, "allow")
+        with_exceptions = {domain for name in allowed for domain in _domains_of(name)}
         return [domain for domain in self.denied_domains() if domain not in with_exceptions]
+
+    def deciding_rule(self, host: str) -> str | None:
+        """Name the most specific rule that covers a host, as `host` or `*.domain`."""
+        if host in self.overrides.hosts:
+            return host
+        ruled = [domain for domain in _domains_of(host) if domain in self.overrides.domains]
+        return f"*.{ruled[0]}" if ruled else None
 
     def is_misdated(self, latest: LatestLabel) -> bool:
         """Say if a spam verdict's time is not in milliseconds, so that it expires wrongly."""
@@ -139,3 +144,9 @@ def age_in_milliseconds(text: str) -> int:
 
 def _with_override(rules: Iterable[tuple[str, Override]], wanted: Override) -> Iterator[str]:
     return (name for name, override in rules if override == wanted)
+
+
+def _domains_of(host: str) -> list[str]:
+    """List the domains that a host is under, from its own name to the top level."""
+    labels = without_port(host).split(".")
+    return [".".join(labels[start:]) for start in range(len(labels))]

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.kafka import clients
 from tests.kafka.verdict_topic import DAY, NOW, VerdictTopic, tombstone, verdict
 from tests.stream.service import wait_for
 
@@ -38,10 +37,6 @@ def test_example_drops_spam_pages_and_follows_new_verdicts(broker):
         print(long, *odd, sep="\n", file=example.stdin, flush=True)
         assert [example.stdout.readline().strip() for _ in odd] == odd
 
-        admin = clients.admin(broker.bootstrap)
-        admin.delete_topics([topic.name])[topic.name].result(60)
-        wait_for(lambda: topic.name not in admin.list_topics().topics)
-        clients.create_topic(broker.bootstrap, topic.name, 3)
-        topic.add(verdict("spam.test"))
+        topic.make_again([verdict("spam.test")])
         wait_for(lambda: indexed() == hosts[1:])
     assert example.returncode == 0
