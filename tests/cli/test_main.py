@@ -40,7 +40,7 @@ def test_a_missing_extra_is_named(tmp_path):
     command = [sys.executable, "-c", hide, "train", "hosts.csv", "--registry", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     cause, _, command = result.stderr.partition(" extra: ")
-    assert cause == "spamicity: this needs pyarrow; install the [tables] extra"
+    assert cause == "spamicity: this needs pyarrow; install the [tables]"
     *pip, requirement = shlex.split(command)
     assert pip[:4] == [sys.executable, "-m", "pip", "install"]
     assert "[tables]" in requirement
