@@ -2,35 +2,38 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
+from cyclopts import Parameter
 
 from spamicity.overrides import read_overrides
 from spamicity.registry import Registry
 from spamicity.scorer import Scorer
-from spamicity.tables.scoring import score_file
+from spamicity.tables.scoring import score_tables
 from spamicity_cli.console import notice
 from spamicity_cli.main import EXIT_FAILED
-from spamicity_cli.options import RegistryOption
+from spamicity_cli.options import HostColumnOption, RegistryOption
 
 
 def score(
-    file: Path,
+    files: list[Path],
     /,
     *,
     registry: RegistryOption,
     model: str | None = None,
     explain: bool = False,
-    overrides: Path | None = None,
+    overrides: Annotated[Path | None, Parameter(env_var="SPAMICITY_OVERRIDES")] = None,
+    host_column: HostColumnOption = None,
 ) -> int:
-    """Write a JSON verdict for each row of a file, in input order.
+    """Write a JSON verdict for each row of a table, in input order.
 
     Rows that cannot be scored are reported with their lines, and make the exit status 1.
 
     Parameters
     ----------
-    file
-        CSV, TSV, ARFF, JSON Lines or Parquet. The text forms may be gzipped.
+    files
+        CSV, TSV, ARFF, JSON Lines or Parquet files, or folders of them.
     model
         The version to score with, if not the current one.
     explain
@@ -38,18 +41,17 @@ def score(
     overrides
         A file of hosts and domains to allow or deny, whatever the model says.
     """
-    scorer = Scorer(
-        Registry(registry).load(model),
-        None if overrides is None else read_overrides(overrides),
-        explain="all" if explain else "none",
-    )
+    rules = None if overrides is None else read_overrides(overrides)
+    for message in () if rules is None else rules.notices:
+        notice(message)
+    scorer = Scorer(Registry(registry).load(model), rules, explain="all" if explain else "none")
     encoder = msgspec.json.Encoder()
     scored = failed = 0
-    for verdicts, failures in score_file(file, scorer, notice):
+    for verdicts, failures in score_tables(files, scorer, notice, host_column):
         sys.stdout.buffer.write(encoder.encode_lines(verdicts))
         scored += len(verdicts)
         for failure in failures:
-            notice(f"{file}: {failure}")
+            notice(str(failure))
             failed += failure.rows
     if failed:
         notice(f"{failed:,} of {scored + failed:,} rows were not scored")

@@ -7,21 +7,23 @@ from cyclopts import Parameter
 
 from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
-from spamicity.tables import BadRow, read_rows
+from spamicity.tables import BadRow, Request, read_rows
 from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, run_with_kafka
 from spamicity_cli.main import EXIT_FAILED
+from spamicity_cli.options import HostColumnOption
 from stream.kafka.connection import KafkaSettings, TopicSettings
 from stream.send import Encoding, json_encoding, packed_encoding, send_records, table_records
 
 
 def send(
-    file: Path,
+    files: list[Path],
     /,
     *,
     topic: Annotated[str | None, Parameter(alias="--input-topic")] = None,
     packed: bool = False,
     registry: Annotated[str | None, Parameter(env_var="SPAMICITY_REGISTRY")] = None,
+    host_column: HostColumnOption = None,
     kafka: KafkaOptions = None,
 ) -> int:
     """Send a file's rows to Kafka as host records, keyed by canonical host.
@@ -30,8 +32,8 @@ def send(
 
     Parameters
     ----------
-    file
-        CSV, TSV, ARFF, JSON Lines or Parquet. The text forms may be gzipped.
+    files
+        CSV, TSV, ARFF, JSON Lines or Parquet files, or folders of them.
     topic
         The topic, created if it is missing. By default SPAMICITY_INPUT_TOPIC or host-features.
     packed
@@ -42,12 +44,13 @@ def send(
     topic = (TopicSettings() if topic is None else TopicSettings(input_topic=topic)).input_topic
     failed = 0
 
-    def report(row: BadRow) -> None:
+    def report(path: Path, row: BadRow) -> None:
         nonlocal failed
         failed += 1
-        notice(f"{file}: line {row.line}: {row.cause}")
+        notice(f"{path}: line {row.line}: {row.cause}")
 
-    records = table_records(read_rows(file, notice=notice), _encoding(packed, registry), report)
+    rows = read_rows(files, Request(host_column=host_column), notice)
+    records = table_records(rows, _encoding(packed, registry), report)
     sent = run_with_kafka(send_records(kafka or KafkaSettings(), topic, records))
     print(f"Records sent to {topic}: {sent:,}")
     if failed:

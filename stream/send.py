@@ -1,13 +1,13 @@
 """Encode a table's rows as host records, and put them on the input topic."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
-
-import orjson
+from pathlib import Path
 
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Float32s
-from spamicity.records.json_record import checked_host, checked_id, encode_record
+from spamicity.limits import MAX_RECORD_BYTES
+from spamicity.records.json_record import checked_host, encode_record
 from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
 from spamicity.tables import BadRow, Rows
@@ -22,32 +22,35 @@ _BYTES_A_CHUNK = 4 << 20
 _MESSAGES_A_CHUNK = 16_384
 
 
-Encode = Callable[[str, Float32s, RecordId], Outgoing]
-Encoding = Callable[[tuple[str, ...], str | None], Encode]
-"""From column names and a feature set to the encoder of such rows."""
+Encode = Callable[[str, Float32s, RecordId, Mapping[str, str]], Outgoing]
+"""Makes the message of a canonical host, from its features, its id and its texts."""
+Encoding = Callable[[tuple[str, ...], str | None, tuple[str, ...]], Encode]
+"""Makes the encoder for rows with these feature names, this feature set and these text fields."""
 
 
-def json_encoding(names: tuple[str, ...], feature_set: str | None) -> Encode:
-    """The bytes of `encode_record` in half its time, as the names are written only once."""
-    features = b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
-    template = b"%b" + features + b"}}"
+def json_encoding(
+    names: tuple[str, ...], feature_set: str | None, text_names: tuple[str, ...]
+) -> Encode:
+    """Make an encoder of JSON records, which name their own text fields."""
 
-    def encode(host: str, row: Float32s, id: RecordId) -> Outgoing:
-        opening = encode_record(host, (), (), id, feature_set).removesuffix(b"}}")
-        values = orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-        return host.encode(), template % (opening, *values), []
+    def encode(host: str, row: Float32s, id: RecordId, texts: Mapping[str, str]) -> Outgoing:
+        return host.encode(), encode_record(host, names, row, id, feature_set, texts), []
 
     return encode
 
 
 def packed_encoding(registry: Registry) -> Encoding:
+    """Make encoders of packed records, and store each one's layout in the registry."""
+
     @cache
-    def encoder_for(names: tuple[str, ...], feature_set: str | None) -> Encode:
-        encoder = PackedEncoder(names, feature_set)
+    def encoder_for(
+        names: tuple[str, ...], feature_set: str | None, text_names: tuple[str, ...]
+    ) -> Encode:
+        encoder = PackedEncoder(names, feature_set, text_names)
         registry.save_layout(encoder.layout)  # Before any record can name it.
 
-        def encode(host: str, row: Float32s, id: RecordId) -> Outgoing:
-            key, value, headers = encoder.encode(host, row, id)
+        def encode(host: str, row: Float32s, id: RecordId, texts: Mapping[str, str]) -> Outgoing:
+            key, value, headers = encoder.encode(host, row, id, texts)
             return key, value, [*headers]
 
         return encode
@@ -56,23 +59,30 @@ def packed_encoding(registry: Registry) -> Encoding:
 
 
 def table_records(
-    chunks: Iterable[Rows], encoding: Encoding, report: Callable[[BadRow], None]
+    table: Iterable[Rows], encoding: Encoding, report: Callable[[Path, BadRow], None]
 ) -> Iterator[Outgoing]:
-    """Rows that cannot be sent are reported, in the order of their lines."""
-    for rows in chunks:
+    """Yield a message for each row, and report in order those that cannot be sent."""
+    for rows in table:
         bad = list(rows.bad)
+        if rows.lines and not rows.has_names:
+            raise SpamicityError(
+                f"{rows.path}: no column is named host: name the hosts' column with --host-column"
+            )
         if not rows.names:
             bad += [BadRow(line, "no column holds a numeric feature") for line in rows.lines]
         elif rows.lines:
-            encode = encoding(rows.names, rows.feature_set)
+            encode = encoding(rows.names, rows.feature_set, tuple(rows.texts))
             ids = rows.ids or [None] * len(rows.lines)
-            for line, host, row, id in zip(rows.lines, rows.hosts, rows.features, ids, strict=True):
+            for row, (host, features) in enumerate(zip(rows.hosts, rows.features, strict=True)):
+                texts = {
+                    name: cells[row].decode() for name, cells in rows.texts.items() if cells[row]
+                }
                 try:
-                    yield encode(checked_host(host), row, checked_id(id))
+                    yield _checked_size(encode(checked_host(host), features, ids[row], texts))
                 except Unscorable as error:
-                    bad.append(BadRow(line, error.reject.detail))
+                    bad.append(BadRow(rows.lines[row], error.reject.detail))
         for bad_row in sorted(bad):
-            report(bad_row)
+            report(rows.path, bad_row)
 
 
 async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outgoing]) -> int:
@@ -82,7 +92,8 @@ async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outg
     """
     kafka = await check_connection(kafka)
     chunks = _chunks(messages)
-    if not (chunk := next(chunks, None)):
+    chunk = next(chunks, None)
+    if not chunk:
         return 0
     await ensure_topics(kafka, {topic: INPUT_TOPIC_CONFIG})
     partitions_of([b""], 1)  # Compiling it must not count against the broker's deadline.
@@ -96,6 +107,13 @@ async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outg
         except SpamicityError as error:
             raise SpamicityError(f"{error} (records acknowledged before this: {sent:,})") from None
     return sent
+
+
+def _checked_size(message: Outgoing) -> Outgoing:
+    """Refuse one large record here, as the broker's refusal would stop all the others."""
+    if len(message[1] or b"") > MAX_RECORD_BYTES:
+        raise Unscorable("too_large", f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes")
+    return message
 
 
 def _chunks(messages: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:

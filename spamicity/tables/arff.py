@@ -1,10 +1,11 @@
-"""ARFF as Weka writes it: quotes, comments, sparse rows and instance weights."""
+"""Read ARFF as Weka writes it, with quotes, comments, sparse rows and instance weights."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from spamicity.errors import SpamicityError
+from spamicity.tables.batches import Notice
 from spamicity.tables.delimited import Dialect
 from spamicity.tables.text import Line
 
@@ -15,11 +16,13 @@ _tokens = re.compile(
 
 
 def is_arff(lines: Iterable[Line]) -> bool:
+    """Tell whether these lines start an ARFF header."""
     first = next((text for _, text in lines if _is_row(text)), "")
     return first.lstrip().casefold().startswith(("@relation", "@attribute"))
 
 
-def read_header(lines: Iterable[Line]) -> Dialect:
+def read_header(lines: Iterable[Line], notice: Notice) -> Dialect:
+    """Read the attributes, down to the @data line."""
     names: list[str] = []
     defaults: list[str] = []
     for number, text in lines:
@@ -28,14 +31,15 @@ def read_header(lines: Iterable[Line]) -> Dialect:
         keyword, *rest = _tokens(text)
         match keyword.casefold(), rest:
             case "@data", _ if names:
-                split = partial(_split, defaults=defaults)
-                return Dialect(names, number + 1, ",", ".", split, _is_row, specials="'\"{%")
+                split = partial(_split, defaults=defaults, notice=notice)
+                numeric = [default == "0" for default in defaults]
+                return Dialect(names, numeric, number + 1, ",", ".", split, _is_row, "'\"{%")
             case "@attribute", [name, "{", first_value, *_]:
                 # A sparse row leaves out zeros, and to Weka a nominal's first value is its zero.
-                names.append(_unquoted(name))
+                names.append(_unquoted(name).strip())
                 defaults.append(_unquoted(first_value))
             case "@attribute", [name, kind, *_] if kind.casefold() != "relational":
-                names.append(_unquoted(name))
+                names.append(_unquoted(name).strip())
                 defaults.append("" if kind.casefold() in ("string", "date") else "0")
             case "@relation", _:
                 pass
@@ -48,14 +52,17 @@ def _is_row(text: str) -> bool:
     return text.lstrip()[:1] not in ("", "%")
 
 
-def _split(text: str, defaults: list[str]) -> list[str]:
-    tokens = [token for token in _tokens(text) if not token.startswith("%")]
+def _split(
+    texts: Sequence[str], start: int, defaults: list[str], notice: Notice
+) -> tuple[list[str], int]:
+    tokens = [token for token in _tokens(texts[start]) if not token.startswith("%")]
     if "'" in tokens or '"' in tokens:
         raise ValueError("a quote is left open")
-    if len(tokens) > 3 and (tokens[-3], tokens[-1]) == ("{", "}"):  # An instance's weight.
+    if len(tokens) > 3 and (tokens[-3], tokens[-1]) == ("{", "}"):
+        notice("left out the instance weights, so every row counts once")
         tokens = tokens[:-4] if tokens[-4] == "," else tokens[:-3]
     if tokens[:1] == ["{"]:
-        return _sparse_cells([token for token in tokens[1:] if token != ","], defaults)
+        return _sparse_cells([token for token in tokens[1:] if token != ","], defaults), 1
     cells, before = [], ","
     for token in tokens:
         if token != ",":
@@ -63,7 +70,7 @@ def _split(text: str, defaults: list[str]) -> list[str]:
         elif before == ",":
             cells.append("")
         before = token
-    return cells
+    return cells, 1
 
 
 def _sparse_cells(tokens: list[str], defaults: list[str]) -> list[str]:

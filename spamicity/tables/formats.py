@@ -1,80 +1,88 @@
 """Tell a file's format from how it starts. It is opened once, so a pipe works too."""
 
-import gzip
 import io
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain, dropwhile
 from pathlib import Path
 
 import pyarrow as pa
 
 from spamicity.errors import SpamicityError
-from spamicity.limits import MAX_RECORD_BYTES
-from spamicity.tables import arff, spreadsheet
-from spamicity.tables.cells import CHUNK_ROWS, Cells
+from spamicity.tables import arff, csv_header
+from spamicity.tables.batches import BATCH_ROWS, Batch, EmptyFile, Notice
 from spamicity.tables.delimited import read_delimited
-from spamicity.tables.json_lines import RecordLines, cells_of_records, record_lines
-from spamicity.tables.quotes import one_row_a_line
+from spamicity.tables.json_lines import RecordLines, batch_of_records, record_lines
 from spamicity.tables.roles import Request
 from spamicity.tables.text import TOO_LONG, Block, read_blocks
 
 _PARQUET_MAGIC = b"PAR1"
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
+Chunk = Batch | RecordLines
+
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Whatever goes wrong with the file becomes one line that names it."""
+def naming(path: Path | str) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into one line that names it."""
     try:
         yield
     except SpamicityError as error:
-        raise SpamicityError(f"{path}: {error}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
-        raise SpamicityError(f"{path} is damaged or cut short: {error}") from None
-    except OSError as error:
-        raise SpamicityError(f"{path} cannot be read: {error.strerror or error}") from None
+        raise type(error)(f"{path}: {error}") from None
+    except (OSError, pa.ArrowException) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise SpamicityError(f"{path} cannot be read: {error.strerror}") from None
+        cause = " ".join(str(error).split())
+        raise SpamicityError(f"{path} is damaged or cut short: {cause}") from None
 
 
-def read_cells(path: Path, request: Request) -> Iterator[Cells]:
-    for chunk in read_chunks(path, request):
-        yield chunk if isinstance(chunk, Cells) else cells_of_records(chunk, request)
+def read_chunks(
+    files: Sequence[Path], request: Request, notice: Notice
+) -> Iterator[tuple[Path, Chunk]]:
+    """Yield the files' rows, with JSON records undecoded. Raises EmptyFile if there are none."""
+    failure, has_rows = None, False
+    for path in files:
+        try:
+            with naming(path), path.open("rb") as file:
+                notice_once = cache(lambda message, path=path: notice(f"{path}: {message}"))
+                for chunk in _chunks(file, path, request, notice_once):
+                    if chunk.lines or (isinstance(chunk, Batch) and chunk.bad):
+                        has_rows = True
+                        yield path, chunk
+                raise EmptyFile("the file has a header but no rows")
+        except EmptyFile as error:
+            failure = failure or error
+    if failure and not has_rows:
+        raise failure
 
 
-def read_chunks(path: Path, request: Request) -> Iterator[Cells | RecordLines]:
-    """At least one row, good or bad. JSON records stay undecoded."""
-    if path.is_dir():  # As Spark saves a table.
-        raise SpamicityError(f"this is a folder: name the files in it, as in {path / 'part-*'}")
-    is_empty = True
-    with path.open("rb") as file:
-        for chunk in _chunks(file, path, request):
-            if chunk.lines or (isinstance(chunk, Cells) and chunk.bad):
-                is_empty = False
-                yield chunk
-    if is_empty:
-        raise SpamicityError("the file has a header but no rows")
+def as_batch(chunk: Chunk) -> Batch:
+    """Decode the chunk if it holds JSON records."""
+    return chunk if isinstance(chunk, Batch) else batch_of_records(chunk)
 
 
-def _chunks(file: io.BufferedReader, path: Path, request: Request) -> Iterator[Cells | RecordLines]:
+def _chunks(
+    file: io.BufferedReader, path: Path, request: Request, notice: Notice
+) -> Iterator[Chunk]:
     if file.peek().startswith(_PARQUET_MAGIC):
         from spamicity.tables.parquet import read_parquet  # Slow to import.
 
         return read_parquet(file, request)
 
     blocks: Iterator[Block] = dropwhile(lambda block: not any(block.lines()), read_blocks(file))
-    if not (head := next(blocks, None)):
-        raise SpamicityError("the file is empty")
+    head = next(blocks, None)
+    if head is None:
+        raise EmptyFile("the file is empty")
     blocks = chain([head], blocks)
     number, first = next(head.lines())
     start = first.strip()
     if start in ("[", "{") or start.startswith("[{"):
         raise SpamicityError("this is a JSON document: write one record a line (JSON Lines)")
     if start.startswith("{") or _JSON_SUFFIXES & set(map(str.casefold, path.suffixes)):
-        return (record_lines(part) for block in blocks for part in block.parts(CHUNK_ROWS))
-    if len(head.line(number - head.first_line)) > MAX_RECORD_BYTES:
+        return (record_lines(part) for block in blocks for part in block.parts(BATCH_ROWS))
+    if number in head.too_long:
         raise SpamicityError(f"line {number}: {TOO_LONG}")
     if arff.is_arff(head.lines()):
-        return read_delimited(blocks, arff.read_header(head.lines()), request)
-    head = next(blocks := one_row_a_line(blocks))
-    return read_delimited(chain([head], blocks), spreadsheet.read_header(head.lines()), request)
+        return read_delimited(blocks, arff.read_header(head.lines(), notice), request)
+    return read_delimited(blocks, csv_header.read_header(head.lines()), request)

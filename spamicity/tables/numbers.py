@@ -1,112 +1,82 @@
-"""Cells as features. Every number is rounded to float64 and then to float32, as in a record."""
+"""Turn columns into features. Each number is rounded to float64 and then to float32."""
 
-import math
-import re
-import reprlib
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spamicity.kernels import Float32s, Float64s
-
-DecimalMark = Literal[".", ","] | None
-"""None where a file has not shown which it uses."""
-
-MISSING = ("", "?", "NA", "N/A", "#N/A", "NaN", "NULL", r"\N")
-_MISSING = {spelling.casefold() for spelling in MISSING}
+from spamicity.records.numbers import feature_value, number_pattern, shown
+from spamicity.tables.batches import DecimalMark
+from spamicity.tables.spellings import could_be_thousands, is_formatted, is_number
 
 
-def _number_pattern(marks: str) -> str:
-    return rf"[-+]?(?:[0-9]+(?:[{marks}][0-9]*)?|[{marks}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-
-
-is_number = re.compile(_number_pattern(".,")).fullmatch
-could_be_thousands = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
-_is_constant = re.compile(r"[-+]?(?:nan|inf|infinity)", re.IGNORECASE | re.ASCII).fullmatch
-# As a spreadsheet shows it: 1,234.5 or 12%. Not 10.200.100.100, which is an address.
-_is_formatted = re.compile(
-    r"(?!(?:\d+\.){3}\d+$)[-+\u2212]?(?:\d{1,3}(?:[.,'\u2019\s]\d{3})+|\d+)(?:[.,]\d+)?\s?%?"
-).fullmatch
-
-
-class Fault(NamedTuple):
-    cause: str
-    is_word: bool
-    """False for a number that is badly written or too large."""
-
-
-class Numbers(NamedTuple):
-    values: Float32s
-    """NaN where the cell is missing or at fault."""
-    faults: dict[int, Fault]
-
-
-def end_to_end(columns: Iterable[Numbers]) -> Numbers:
-    values = [np.empty(0, np.float32)]
-    faults: dict[int, Fault] = {}
-    for place, column in enumerate(columns):
-        values.append(column.values)
-        faults |= {place * len(column.values) + row: fault for row, fault in column.faults.items()}
-    return Numbers(np.concatenate(values), faults)
-
-
-def numbers_in(column: pa.Array, mark: DecimalMark = ".") -> Numbers:
-    """Read a column of numbers or of strings."""
-    faults: dict[int, Fault] = {}
-    exact = _parsed(column, mark, faults) if column.type == pa.string() else _floats(column)
+def features_in(
+    columns: Mapping[str, pa.Array], count: int, mark: DecimalMark
+) -> tuple[Float32s, dict[int, str]]:
+    """Give the (count, columns) matrix, and for each row that has a fault the first one."""
+    if not (columns and count):
+        return np.empty((count, len(columns)), np.float32), {}
+    strings = {name: array for name, array in columns.items() if array.type == pa.string()}
+    blank = pa.nulls(count, pa.float64())
+    exact = _matrix([blank if name in strings else array for name, array in columns.items()])
+    faults: dict[tuple[int, int], str] = {}
+    for place, name in enumerate(columns):
+        if name in strings:
+            exact[:, place], causes = _parsed(strings[name], mark)
+            faults |= {(row, place): cause for row, cause in causes.items()}
     with np.errstate(over="ignore"):
         values = exact.astype(np.float32)
-    for row in np.isinf(values).nonzero()[0].tolist():
-        faults[row] = Fault(f"{exact[row]} is beyond the range of float32", is_word=False)
-        values[row] = np.nan
-    return Numbers(values, faults)
+    if np.isinf(values).any():
+        for row, place in np.argwhere(np.isinf(values)).tolist():
+            faults[row, place] = f"{exact[row, place]} is beyond the range of float32"
+    names = list(columns)
+    last_to_first = sorted(faults.items(), reverse=True)
+    return values, {row: f"column {names[at]!r}: {cause}" for (row, at), cause in last_to_first}
 
 
-def _floats(column: pa.Array) -> Float64s:
-    if column.type != pa.float64():
-        column = column.cast(pa.float64(), safe=False)
+def _matrix(arrays: list[pa.Array]) -> Float64s:
+    double = pa.float64()
+    floats = [array if array.type == double else array.cast(double, safe=False) for array in arrays]
     # Unlike to_numpy, this does not spend a third of a second importing pandas.
-    return np.asarray(pa.record_batch([column], ["value"]).to_tensor(null_to_nan=True)).ravel()
+    tensor = pa.record_batch(floats, [""] * len(floats)).to_tensor(null_to_nan=True)
+    return np.asarray(np.require(tensor, requirements="W"))
 
 
-def _parsed(cells: pa.Array, mark: DecimalMark, faults: dict[int, Fault]) -> Float64s:
-    """Arrow converts the plain cells, and only the odd ones are looked at one by one."""
+def _parsed(cells: pa.Array, mark: DecimalMark) -> tuple[Float64s, dict[int, str]]:
+    """Let Arrow convert the plain cells, and look at the others one by one."""
     if mark == ".":
         try:
-            return _floats(cells)
+            return _matrix([cells]).ravel(), {}
         except pa.ArrowInvalid:
             pass
     cells = pc.utf8_trim_whitespace(cells.fill_null(""))
-    pattern = _number_pattern(mark) if mark else "[0-9]+"
+    pattern = number_pattern(mark) if mark else "[0-9]+"
     is_plain = np.asarray(pc.match_substring_regex(cells, f"^{pattern}$"))
-    values = np.full(len(cells), np.nan)
-    values[is_plain] = _floats(pc.replace_substring(cells.filter(is_plain), ",", "."))
-    odd_rows = np.flatnonzero(~is_plain & (np.asarray(pc.binary_length(cells)) > 0))
-    for row, cell in zip(odd_rows.tolist(), cells.take(odd_rows).to_pylist(), strict=True):
-        if isinstance(value := _odd_number(cell, mark), Fault):
-            faults[row] = value
+    values, causes = np.full(len(cells), np.nan), {}
+    values[is_plain] = pc.replace_substring(cells.filter(is_plain), ",", ".").cast(pa.float64())
+    others = np.flatnonzero(~is_plain & (np.asarray(pc.binary_length(cells)) > 0))
+    for row, cell in zip(others.tolist(), cells.take(others).to_pylist(), strict=True):
+        value = _value_or_fault(cell, mark)
+        if isinstance(value, str):
+            causes[row] = value
         else:
             values[row] = value
-    return values
+    return values, causes
 
 
-def _odd_number(cell: str, mark: DecimalMark) -> float | Fault:
-    if cell.casefold() in _MISSING:
-        return math.nan
-    if _is_constant(cell):
-        return float(cell)
-    shown = reprlib.repr(cell)
+@lru_cache(maxsize=256)
+def _value_or_fault(cell: str, mark: DecimalMark) -> float | str:
     if could_be_thousands(cell):
-        cause = f"{shown} could mark thousands or decimals: save it as a plain number"
-    elif is_number(cell):
-        if mark is None:
-            return float(cell.replace(",", "."))
-        cause = f"{shown} does not use the file's decimal mark, {mark!r}"
-    elif _is_formatted(cell):
-        cause = f"{shown} is formatted for display: save it as a plain number"
-    else:
-        return Fault(f"{shown} is not a number", is_word=True)
-    return Fault(cause, is_word=False)
+        return f"{shown(cell)} could mark thousands or decimals: save it as a plain number"
+    if is_number(cell):
+        other_mark = f"{shown(cell)} does not use the file's decimal mark, {mark!r}"
+        return other_mark if mark else float(cell.replace(",", "."))
+    if is_formatted(cell):
+        return f"{shown(cell)} is formatted for display: save it as a plain number"
+    try:
+        return feature_value(cell)
+    except ValueError:
+        return f"{shown(cell)} is not a number"

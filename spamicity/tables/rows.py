@@ -1,140 +1,185 @@
-"""A file as a stream of rows of features."""
+"""Apply the rules about tables to batches of any format, and give rows of hosts."""
 
-import re
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from spamicity.columns import select
+from spamicity.columns import name_key
 from spamicity.errors import listed
 from spamicity.kernels import Float32s
 from spamicity.limits import MAX_ID_CHARACTERS
-from spamicity.tables.cells import BadRow, Cells
-from spamicity.tables.formats import naming, read_cells
-from spamicity.tables.roles import Request
+from spamicity.tables.batches import BadRow, Batch, Notice, map_ahead
+from spamicity.tables.formats import Chunk, as_batch, naming, read_chunks
+from spamicity.tables.numbers import features_in
+from spamicity.tables.parts import Paths, partition_of, tables_in
+from spamicity.tables.roles import LABELS, SAMPLE_CELLS, ColumnChooser, Request, unreversed
+from spamicity.tables.spellings import is_missing, is_summary, plain_integer
 from spamicity.verdicts import RecordId
-
-Kind = Literal["numeric", "text", "empty"]
-Notice = Callable[[str], None]
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Neighbouring rows with one feature set. `names` can change from one chunk to the next."""
+    """Neighbouring rows with one feature set. The columns can change from one to the next."""
 
+    path: Path
+    lines: list[int]
     names: tuple[str, ...]
     features: Float32s
     """(rows, names). NaN is a missing value."""
     hosts: list[str]
-    """As written: the host's name, else its id, else the row's number."""
+    """The hosts' names as written. If `has_names` is false, their ids or the rows' numbers."""
+    has_names: bool
+    host_ids: list[str | None] | None
     ids: list[RecordId] | None
-    lines: list[int]
     feature_set: str | None
+    texts: dict[str, list[bytes]]
+    """The requested text fields that the table has, in UTF-8. An empty cell is b""."""
+    labels: dict[str, list[str | None]]
+    """The cells of each column that could be the label."""
     bad: list[BadRow]
     """The rows that could not be read, in order. They are in none of the fields above."""
 
 
 def read_rows(
-    path: Path, wanted: Sequence[str] | None = None, notice: Notice = lambda _: None
+    paths: Paths, request: Request | None = None, notice: Notice = lambda _: None
 ) -> Iterator[Rows]:
-    """Stream the wanted columns that the file has, or else every column that can be a feature."""
-    reader = RowReader(finds_text=wanted is None)
-    with naming(path):
-        for index, cells in enumerate(read_cells(Path(path), Request(wanted))):
-            if index == 0 and not cells.texts.keys() & {"host", "host_id"}:
-                notice(f"{path}: no column is named host, so row numbers stand in for the hosts")
-            yield from reader.rows(cells)
-    if text_columns := reader.columns("text"):
-        notice(f"{path}: left out text columns: {listed(text_columns)}")
+    """Stream the rows of files or folders, and then name the columns that were left out."""
+    tables = tables_in(paths)
+    reader = RowReader(request or Request())
+    yield from reader.read(list(chain(*tables.values())), notice)
+    for message in reader.notices():
+        notice(f"{' + '.join(tables)}: {message}")
 
 
 class RowReader:
-    """Carries from chunk to chunk the count of rows, and which columns hold text."""
+    """Turns batches into rows, and remembers from one to the next what each column is for."""
 
-    def __init__(self, *, finds_text: bool) -> None:
-        self._finds_text = finds_text
-        self._kinds: dict[str, Kind] = {}
+    def __init__(self, request: Request) -> None:
+        self.header: dict[str, None] = {}
+        """The name of every column so far, whether it was read or not."""
+        self._request = request
+        self._chooser = ColumnChooser(request)
+        self.left_out = self._chooser.left_out
         self._rows_read = 0
 
-    def columns(self, kind: Kind) -> tuple[str, ...]:
-        return tuple(name for name in self._kinds if self._kinds[name] == kind)
+    def read(self, files: Sequence[Path], notice: Notice) -> Iterator[Rows]:
+        """Yield the rows of these files. Raises EmptyFile if none has any."""
+        for path, batch in map_ahead(_decoded, read_chunks(files, self._request, notice)):
+            yield from self.rows(path, batch)
 
-    def features(self, cells: Cells) -> tuple[tuple[str, ...], Float32s, dict[int, BadRow]]:
-        """Names, values, and by line the first cell at fault."""
-        given = tuple(cells.columns.features)
-        if self._finds_text:
-            self._find_text(cells)
-        names = tuple(name for name in given if self._kinds.get(name) != "text")
-        at_fault = {
-            line: BadRow(line, f"column {name!r}: {fault.cause}")
-            for name in reversed(names)
-            for line, fault in cells.faults.get(name, {}).items()
+    def notices(self, label: str | None = None) -> list[str]:
+        """Name the columns that gave no feature, but for the one that serves as the label."""
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.left_out.items():
+            if name_key(name) != label:
+                by_reason.setdefault(reason, []).append(name)
+        return [f"left out {reason}: {listed(names)}" for reason, names in by_reason.items()]
+
+    def rows(self, path: Path, batch: Batch) -> Iterator[Rows]:
+        """Yield the batch's rows, cut where the feature set changes."""
+        batch = batch.with_partition(partition_of(path))
+        self.header |= dict.fromkeys(batch.names)
+        with naming(path):
+            columns = self._chooser.choose(batch.names, partial(_sample, batch), batch.aside)
+        self.left_out |= dict.fromkeys(columns.labels, LABELS)
+        arrays = {name: batch.arrays[place] for name, place in columns.features.items()}
+        features, faults = features_in(arrays, len(batch.lines), batch.decimal_mark)
+        labels = {name: _words(batch, [place]) for name, place in columns.labels.items()}
+        texts = {
+            role: _texts(batch.arrays[places[0]])
+            for role, places in columns.roles.items()
+            if role in self._request.texts
         }
-        values = cells.values if names == given else select(cells.values, given, names)
-        return names, values, at_fault
+        names, host_ids, ids, feature_sets = (
+            _words(batch, columns.roles[role]) if role in columns.roles else None
+            for role in ("host", "host_id", "id", "feature_set")
+        )
+        faults |= _faults_in_keys(names or host_ids or ids or [], ids or [])
+        host_ids = host_ids and [host_id and plain_integer(host_id) for host_id in host_ids]
+        hosts = [host or "" for host in names or host_ids or self._row_numbers(batch)]
+        self._rows_read += len(batch.lines) + len(batch.bad)
 
-    def rows(self, cells: Cells) -> Iterator[Rows]:
-        names, features, at_fault = self.features(cells)
-        named = replace(cells, values=features, texts=cells.texts | {"host": self._hosts(cells)})
-        good = named.without((at_fault | _long_ids(cells)).values())
-        features, lines, bad = good.values, good.lines, list(good.bad)
-        hosts, ids = good.texts["host"], good.texts.get("id")
-        feature_sets = good.texts.get("feature_set") or [None] * len(lines)
-
-        runs = [(feature_set, len(list(run))) for feature_set, run in groupby(feature_sets)]
-        start = 0
-        for feature_set, length in runs or [(None, 0)]:
-            run = slice(start, start := start + length)
-            cut = len(bad) if start == len(lines) else bisect(bad, (lines[start],))
+        bad = sorted([*batch.bad, *(BadRow(batch.lines[row], faults[row]) for row in faults)])
+        good = [row for row in range(len(batch.lines)) if row not in faults]
+        sets = feature_sets or [None] * len(batch.lines)
+        runs = [list(run) for _, run in groupby(good, sets.__getitem__)] or [[]]
+        for run, following in zip(runs, [*runs[1:], None], strict=True):
+            cut = bisect(bad, (batch.lines[following[0]],)) if following else len(bad)
             yield Rows(
-                names,
-                features[run],
-                hosts[run],
-                ids and ids[run],
-                lines[run],
-                feature_set,
-                bad[:cut],
+                path=path,
+                lines=_take(batch.lines, run),
+                names=tuple(arrays),
+                features=features if len(run) == len(features) else features[run],
+                hosts=_take(hosts, run),
+                has_names=names is not None,
+                host_ids=host_ids and _take(host_ids, run),
+                ids=None if ids is None else _take(batch.ids or ids, run),
+                feature_set=sets[run[0]] if run else None,
+                texts={role: _take(cells, run) for role, cells in texts.items()},
+                labels={name: _take(cells, run) for name, cells in labels.items()},
+                bad=bad[:cut],
             )
             del bad[:cut]
 
-    def _find_text(self, cells: Cells) -> None:
-        """A column is text if most of the first cells that hold anything are words."""
-        counts = (~np.isnan(cells.values)).sum(axis=0).tolist()
-        for name, numbers in zip(cells.columns.features, counts, strict=True):
-            faults = cells.faults.get(name, {}).values()
-            if self._kinds.setdefault(name, "empty") == "empty" and (numbers or faults):
-                words = sum(fault.is_word for fault in faults)
-                self._kinds[name] = "text" if 2 * words > numbers + len(faults) else "numeric"
-
-    def _hosts(self, cells: Cells) -> list[str]:
-        first = self._rows_read + 1
-        self._rows_read += len(cells.lines) + len(cells.bad)
-        if "host" in cells.texts:
-            return [host or "" for host in cells.texts["host"]]
-        if "host_id" in cells.texts:
-            return [plain_id(host_id) or "" for host_id in cells.texts["host_id"]]
-        bad_above = np.searchsorted([row.line for row in cells.bad], cells.lines)
-        return list(map(str, (first + np.arange(len(cells.lines)) + bad_above).tolist()))
+    def _row_numbers(self, batch: Batch) -> list[str | None]:
+        """Number the rows through all the files, counting the bad ones too."""
+        numbered = enumerate(batch.lines, self._rows_read + 1)
+        return [str(number + bisect(batch.bad, (line,))) for number, line in numbered]
 
 
-def _long_ids(cells: Cells) -> dict[int, BadRow]:
-    """The service would refuse these, so no other command accepts them."""
-    return {
-        line: BadRow(line, f"the id has more than {MAX_ID_CHARACTERS:,} characters")
-        for line, id in zip(cells.lines, cells.texts.get("id", ()), strict=False)
-        if isinstance(id, str) and len(id) > MAX_ID_CHARACTERS
+def summary_fault(key: str | None) -> str | None:
+    """Recognise a spreadsheet's row of totals, which would pass for an extreme host."""
+    if key and "." not in key and is_summary(key):
+        return f"{key!r} names a summary, not a host: delete the row"
+    return None
+
+
+def _decoded(item: tuple[Path, Chunk]) -> tuple[Path, Batch]:
+    path, chunk = item
+    with naming(path):
+        return path, as_batch(chunk)
+
+
+def _faults_in_keys(keys: list[str | None], ids: list[str | None]) -> dict[int, str]:
+    faults = {row: fault for row, fault in enumerate(map(summary_fault, keys)) if fault}
+    too_long = f"the id has more than {MAX_ID_CHARACTERS:,} characters"
+    return faults | {
+        row: too_long for row, id in enumerate(ids) if len(id or "") > MAX_ID_CHARACTERS
     }
 
 
-def plain_id(written: object) -> str | None:
-    """An id that was saved as a float: pandas writes 12 as 12.0, and R writes 100000 as 1e+05."""
-    if written is None:
-        return None
-    if power := re.fullmatch(r"([1-9])e\+(\d\d)", str(written)):
-        return power[1] + "0" * int(power[2])
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", str(written))
+def _sample(batch: Batch, place: int) -> list[str]:
+    cells = batch.arrays[place].drop_null()
+    if cells.type == pa.string():
+        cells = pc.unique(cells) if _are_missing(cells[:SAMPLE_CELLS]) else cells
+    written = (str(cell).strip() for cell in cells[:SAMPLE_CELLS].to_pylist())
+    return [cell for cell in written if not is_missing(cell)]
+
+
+def _are_missing(cells: pa.Array) -> bool:
+    return all(is_missing(cell.strip()) for cell in cells.to_pylist())
+
+
+def _words(batch: Batch, places: list[int]) -> list[str | None]:
+    """Give each row's first filled cell among these columns, without the spaces around it."""
+    words: list[str | None] = [None] * len(batch.lines)
+    for place in places:
+        cells = [(cell or "").strip() for cell in batch.arrays[place].cast(pa.string()).to_pylist()]
+        pairs = zip(words, unreversed(batch.names[place], cells), strict=True)
+        words = [word or (None if is_missing(cell) else cell) for word, cell in pairs]
+    return words
+
+
+def _texts(array: pa.Array) -> list[bytes]:
+    return [text or b"" for text in array.cast(pa.string()).view(pa.binary()).to_pylist()]
+
+
+def _take(items: Sequence[Any], rows: list[int]) -> list[Any]:
+    return list(items) if len(rows) == len(items) else [items[row] for row in rows]

@@ -1,24 +1,26 @@
-"""A text file as blocks of whole, numbered lines."""
+"""Read a text file, compressed or not, as blocks of whole and numbered lines."""
 
 import codecs
-import gzip
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from spamicity.kernels import Int64s
 from spamicity.limits import MAX_RECORD_BYTES
-from spamicity.tables.cells import CHUNK_BYTES
+from spamicity.tables.batches import BATCH_BYTES
 
 Line = tuple[int, str]
-"""Its number in the file, and its text without the line end."""
+"""A line's number in the file, and its text without the line end."""
 
 TOO_LONG = f"the line is over the limit of {MAX_RECORD_BYTES:,} bytes"
 
-_GZIP_MAGIC = b"\x1f\x8b"
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2"}
 
 
 @dataclass(frozen=True)
@@ -29,69 +31,49 @@ class Block:
 
     @cached_property
     def starts(self) -> Int64s:
-        """Where each line starts, and then where the last one ends."""
+        """Give the place where each line starts, and then where the last one ends."""
         return np.append(0, np.flatnonzero(np.frombuffer(self.data, np.uint8) == ord("\n")) + 1)
+
+    @property
+    def too_long(self) -> Int64s:
+        """Give the numbers of the lines that are over the limit."""
+        return self.first_line + np.flatnonzero(np.diff(self.starts) > MAX_RECORD_BYTES + 1)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def line(self, row: int) -> bytes:
-        return self.data[self.starts[row] : self.starts[row + 1] - 1]
-
     def lines(self) -> Iterator[Line]:
-        """Those that are not blank."""
-        for row in range(len(self)):
-            if (text := decoded(self.line(row))).strip():
-                yield self.first_line + row, text
+        """Yield the lines that are not blank. A byte that is not UTF-8 spoils only its cell."""
+        for number, data in enumerate(io.BytesIO(self.data), self.first_line):
+            text = data[:-1].decode(errors="replace")
+            if text.strip():
+                yield number, text
 
-    def part(self, start: int, stop: int) -> "Block":
-        if start == 0 and stop >= len(self):
-            return self
-        data = self.data[self.starts[start] : self.starts[min(stop, len(self))]]
-        return Block(self.first_line + start, data)
-
-    def parts(self, most_lines: int) -> Iterator["Block"]:
-        return (self.part(row, row + most_lines) for row in range(0, len(self), most_lines))
-
-
-def decoded(data: bytes) -> str:
-    """A byte that is not UTF-8 spoils only its own cell."""
-    return data.decode(errors="replace")
+    def parts(self, most_lines: int, from_line: int = 1) -> Iterator["Block"]:
+        """Cut the block into parts of about equal length, leaving out what is above `from_line`."""
+        first = min(max(from_line - self.first_line, 0), len(self))
+        count = math.ceil((len(self) - first) / most_lines)
+        for start, stop in pairwise(np.linspace(first, len(self), count + 1, dtype=int).tolist()):
+            data = self.data[self.starts[start] : self.starts[stop]]
+            yield self if stop - start == len(self) else Block(self.first_line + start, data)
 
 
 def read_blocks(file: io.BufferedReader) -> Iterator[Block]:
-    """A line far over the limit is cut short, though not to within it."""
-    stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+    """Yield the file's blocks. A line far over the limit is cut short, though not to within it."""
+    start = file.peek()
+    compression = next((name for key, name in _COMPRESSIONS.items() if start.startswith(key)), None)
+    stream = pa.CompressedInputStream(file, compression) if compression else file
     # Once it has freed this much, glibc reuses memory for blocks and does not map fresh pages.
-    bytes(8 * CHUNK_BYTES)
+    bytes(8 * BATCH_BYTES)
     first_line = 1
-    for data in _whole_lines(stream):
-        block = Block(first_line, data.removeprefix(codecs.BOM_UTF8))
-        first_line += len(block)
-        yield block
-
-
-def _whole_lines(stream: io.BufferedReader | gzip.GzipFile) -> Iterator[bytes]:
-    rest, is_cut = b"", False
-    while piece := _with_line_feeds(stream):
-        if is_cut:
-            _, line_end, piece = piece.partition(b"\n")
-            is_cut = not line_end
-        if end := piece.rfind(b"\n") + 1:
-            yield b"".join([rest, memoryview(piece)[:end]])
-            rest = b""
-        rest += piece[end:]
-        if len(rest) > MAX_RECORD_BYTES:
-            yield rest + b"\n"
-            rest, is_cut = b"", True
-
-
-def _with_line_feeds(stream: io.BufferedReader | gzip.GzipFile) -> bytes:
-    """The next piece of the file, in which a line feed ends each line, the last one too."""
-    piece = stream.read(CHUNK_BYTES)
-    following = stream.peek(1)[:1]
-    if piece.endswith(b"\r") and following == b"\n":
-        piece += stream.read(1)
-    elif piece and not following and not piece.endswith(b"\n"):
-        piece += b"\n"
-    return piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in piece else piece
+    # Latin-1 gives each byte back as it was, so only the line ends are changed.
+    with io.TextIOWrapper(stream, "latin-1") as text:
+        for piece in iter(lambda: text.read(BATCH_BYTES), ""):
+            rest = text.readline(MAX_RECORD_BYTES + 1)
+            line_end = "" if (rest or piece).endswith("\n") else "\n"
+            data = "".join([piece, rest, line_end]).encode("latin-1")
+            block = Block(first_line, data.removeprefix(codecs.BOM_UTF8))
+            first_line += len(block)
+            yield block
+            while rest and not rest.endswith("\n"):
+                rest = text.readline(BATCH_BYTES)

@@ -6,9 +6,9 @@ import pytest
 import spamicity
 from spamicity.limits import MAX_ID_CHARACTERS, MAX_RECORD_BYTES
 from spamicity.registry import Registry
-from spamicity.tables.cells import CHUNK_ROWS
+from spamicity.tables.batches import BATCH_ROWS
 from tests.models import voting_model
-from tests.tables.files import write
+from tests.tables.files import WRITERS, write
 
 TABLE = """\
 id,Host,d,c,b,a,unused
@@ -96,7 +96,7 @@ def test_scoring_bad_rows_reports_each_line_and_scores_the_rest(score):
 def test_scoring_bad_records_rejects_what_the_service_would(score):
     lines = [
         "oops\n",
-        record("a", a=True),
+        record("a", a=[1]),
         record("b", a=float("inf")),
         record("c", a=1e39),
         record("d", pad="x" * MAX_RECORD_BYTES),
@@ -117,7 +117,7 @@ def test_scoring_an_id_over_the_limit_rejects_its_row(score):
     _, verdicts, errors = score(f"id,a,b,c,d\n{longest},1,1,1,1\n{longest}x,1,1,1,1\n")
 
     assert [verdict["id"] for verdict in verdicts] == [longest]
-    assert errors[0] == "line 3: the id has more than 1,000 characters"
+    assert errors[1] == "line 3: the id has more than 1,000 characters"
 
 
 @pytest.mark.parametrize("header", ["a,x", "x,y"])
@@ -130,7 +130,7 @@ def test_scoring_a_table_without_the_models_columns_says_so_once(score, header):
 
 
 def test_scoring_records_without_the_models_features_says_so_once(score):
-    count = CHUNK_ROWS + 1
+    count = BATCH_ROWS + 1
     _, _, errors = score('{"host": "a", "x": 1}\n' * count)
 
     assert errors == [
@@ -147,7 +147,7 @@ def test_scoring_checks_each_rows_feature_set(score, registry):
     _, verdicts, errors = score(f"feature_set,a,b,c,d\n{rows}")
 
     assert [verdict["host"] for verdict in verdicts] == ["1", "4"]
-    assert errors[0].startswith("lines 3 to 4: the model needs feature set 'v1'")
+    assert errors[1].startswith("lines 3 to 4: the model needs feature set 'v1'")
 
 
 def test_scoring_with_explain_gives_values_and_signed_contributions(score):
@@ -188,3 +188,33 @@ def test_scoring_a_table_with_a_misspelt_column_says_why_nothing_is_spam(score):
 
     assert (status, verdict["label"]) == (0, "suspect")
     assert "columns 'd', so the model will label no host spam" in message
+
+
+def test_scoring_follows_the_services_overrides_variable(score, tmp_path, monkeypatch):
+    overrides = write(tmp_path, "allow spam.example\n", "overrides.txt")
+    monkeypatch.setenv("SPAMICITY_OVERRIDES", str(overrides))
+
+    assert score(TABLE)[1][0]["override"] == "allow"
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_scoring_uses_a_named_host_column_and_says_when_it_has_none(score, form):
+    frame = pd.DataFrame({"where": ["i\u2764.example", "Total"], **dict.fromkeys("abcd", 1)})
+
+    _, verdicts, [message] = score(WRITERS[form](frame))
+    assert [verdict["host"] for verdict in verdicts] == ["1", "2"]
+    assert "--host-column" in message
+    for status, verdicts, errors in (
+        score(WRITERS[form](frame), "--host-column", "where"),
+        score(WRITERS[form](frame.rename(columns={"where": "HOSTNAME"}))),
+    ):
+        assert (status, [verdict["host"] for verdict in verdicts]) == (1, ["xn--i-7iq.example"])
+        assert "'Total' names a summary" in errors[0]
+
+
+def test_scoring_several_files_names_the_one_with_a_fault(cli, registry, tmp_path):
+    paths = [write(tmp_path, TABLE), write(tmp_path, record("a") + "oops\n", "more.jsonl")]
+    status, out, err = cli("score", *paths, "--registry", registry)
+
+    assert (status, len(out.splitlines())) == (1, 4)
+    assert f"{paths[1]}: line 2: " in err

@@ -2,12 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from spamicity.records.json_record import encode_record
+from spamicity.records.packed import packed_texts
 from spamicity.registry import Registry
-from stream.send import json_encoding
 from tests.kafka.clients import Record, create_topic, produce, read_topic, unique
 
 TABLE = """\
@@ -49,20 +46,6 @@ def test_packed_rows_name_a_layout_that_the_registry_holds(send, tmp_path):
     assert headers["id"] == b"7"
     values = np.frombuffer(b"".join(record.value for record in records), "<f4")
     np.testing.assert_array_equal(values, np.float32([1.5, 2.1e-9, np.nan, 3]))
-
-
-awkward = st.text('a%b",}\\é\n')
-
-
-@given(
-    features=st.dictionaries(awkward, st.floats(width=32, allow_infinity=False), min_size=1),
-    id=st.none() | awkward | st.integers(0, 99),
-    feature_set=st.none() | awkward,
-)
-def test_quick_json_encoding_gives_the_bytes_of_the_plain_one(features, id, feature_set):
-    names, row = tuple(features), np.float32(list(features.values()))
-    _, value, _ = json_encoding(names, feature_set)("a.test", row, id)
-    assert value == encode_record("a.test", names, row, id, feature_set)
 
 
 def test_packed_without_a_registry_is_refused(cli, tmp_path):
@@ -119,3 +102,31 @@ def test_embedded_broker_takes_records_too(cli, embedded_broker, tmp_path):
     (tmp_path / "hosts.csv").write_text(TABLE)
     assert cli("send", tmp_path / "hosts.csv", "--bootstrap", embedded_broker).status == 0
     assert len(read_topic(embedded_broker, "host-features")) == 2
+
+
+def test_text_fields_are_sent_in_both_encodings(send, tmp_path):
+    table = 'host,a,terms,title\na.test,1,text: é b,"Hi, there"\nb.test,2,,\n'
+
+    _, records = send(table)
+    assert [json.loads(record.value) for record in records] == [
+        {"host": "a.test", "features": {"a": 1}, "terms": "text: é b", "title": "Hi, there"},
+        {"host": "b.test", "features": {"a": 2}},
+    ]
+    _, (first, _) = send(table, "--packed", "--registry", tmp_path / "models")
+    layout = Registry(tmp_path / "models").load_layout(dict(first.headers)["layout"].decode())
+    assert packed_texts(layout, first.value) == {
+        "terms": "text: é b".encode(),
+        "title": b"Hi, there",
+    }
+
+
+@pytest.mark.parametrize("header", ["where,a", "where,hostid"])
+def test_a_table_that_names_no_hosts_is_refused_until_its_column_is_named(send, broker, header):
+    topic = create_topic(broker.bootstrap)
+    table = f"{header},b\na.test,1,2\n"
+
+    (status, _, err), records = send(table, topic=topic)
+    assert (status, records) == (1, [])
+    assert "--host-column" in err
+    _, records = send(table, "--host-column", "where", topic=topic)
+    assert [record.key for record in records] == [b"a.test"]

@@ -1,5 +1,6 @@
 """Each way of saving a table gives the clean file's result, or a message that names the cause."""
 
+import bz2
 import gzip
 import io
 import json
@@ -8,6 +9,7 @@ import threading
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from spamicity.errors import SpamicityError
@@ -75,6 +77,14 @@ FORMS = {
     "other names": CLEAN.replace("host,", "Host Name,").replace("class", "is_spam"),
     "urls": CLEAN.replace("a.example", "http://A.example:80/"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "two gzip members": gzip.compress(CLEAN[:40].encode()) + gzip.compress(CLEAN[40:].encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "backslash escapes": FRAME.assign(notes=['a "b", c', '5"', "C:\\"]).to_csv(
+        index=False, doublequote=False, escapechar="\\", quoting=2
+    ),
+    "reversed hosts": "#host_rev,words,pagerank,class\n"
+    + "".join(f"example.{row[0]}{row[9:]}\n" for row in ROWS),
     "pandas index": FRAME.to_csv(),
     "pandas index twice": pd.read_csv(io.StringIO(FRAME.to_csv())).reset_index().to_csv(),
     "r's write.table": '"host" "words" "pagerank" "class"\n'
@@ -96,6 +106,16 @@ FORMS = {
     "arff gzip": gzip.compress((ARFF_HEADER + BODY).encode()),
     "json lines": records(lambda host, label, **f: {"host": host, "label": label, "features": f}),
     "flat json lines": records(dict),
+    "json in capitals": records(lambda **fields: {k.upper(): v for k, v in fields.items()}),
+    "json in mixed spellings": records(dict).replace('"host"', '"hostName"', 1),
+    "json of strings": records(lambda **fields: {k: str(v) for k, v in fields.items()}),
+    "json in envelopes": records(lambda **fields: {"schema": {}, "payload": fields}),
+    "json flat and nested": records(dict).replace(
+        '"words": 62, "pagerank": 2.1e-09', '"features": {"words": 62, "pagerank": 2.1e-09}'
+    ),
+    "parquet with a struct": FRAME[["host", "class"]]
+    .assign(features=FRAME[["words", "pagerank"]].to_dict("records"), fetched_at=5)
+    .to_parquet(),
 }
 
 
@@ -136,7 +156,11 @@ REFUSED = {
     "latin-1 header": (CLEAN.replace("words", "wörds").encode("latin-1"), "not UTF-8"),
     "workbook": (b"PK\x03\x04\x14\0\0\0\x08\0", "not UTF-8"),
     "json array": (FRAME.to_json(orient="records"), "one record a line"),
-    "json boolean": (records(dict).replace("1339", "true"), "line 2: column 'words': True"),
+    "json list": (records(dict).replace("1339", "[1]"), "line 2: column 'words': .* not a number"),
+    "json nan": (records(dict).replace("1339", "NaN"), "line 2: NaN is not JSON"),
+    "json two on a line": (records(dict).replace("\n", "", 1), "line 1: "),
+    "json number as host": (records(dict).replace('"b.example"', "5"), "line 2: .* not a host"),
+    "cut zstd": (FORMS["zstd"][:-6], "cut short"),
     "json infinity": (records(dict).replace("1339", "Infinity"), "line 2: Infinity"),
     "json two spellings": (records(dict).replace("1339", '1, "Words": 2'), "line 2: .* 'Words'"),
     "cut gzip": (FORMS["gzip"][:-12], "cut short"),
@@ -144,7 +168,10 @@ REFUSED = {
     "cut arff": (ARFF_HEADER.replace("@DATA", ""), "no @data"),
     "relational arff": (ARFF_HEADER.replace("string", "relational"), "line 4: expected"),
     "feature sets": (FRAME.assign(feature_set=["1", "2", "1"]).to_csv(), "different feature sets"),
-    "too many features": (f"{WIDE},extra,class\n", "10,001 features are over the limit"),
+    "too many features": (
+        f"{WIDE},extra,class\n" + "1," * 10_001 + "spam\n",
+        "10,001 features are over the limit",
+    ),
     "endless header": ("x" * (5 * MAX_RECORD_BYTES), "line 1: .* over the limit"),
 }
 
@@ -244,11 +271,6 @@ def test_reading_ids_saved_as_floats_gives_the_integers(file):
     good, _ = rows_of(file("hostid,a\n1e+05,1\n12.0,1\n1e5,1\n"))
 
     assert [host for host, _ in good.values()] == ["100000", "12", "1e5"]
-
-
-def test_reading_a_folder_asks_for_its_files(tmp_path):
-    with pytest.raises(SpamicityError, match="name the files in it"):
-        read_labelled([tmp_path])
 
 
 def test_reading_a_summary_row_under_ids_alone_reports_it(file):

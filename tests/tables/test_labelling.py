@@ -23,12 +23,12 @@ def labelled(*words):
     ("spam", "normal"),
     [("SPAM", "NonSpam"), ("spam", "Normal"), ("1", "ham"), ("1.0", "0.0"), ("+1", "-1")],
 )
-def test_reading_label_words_leaves_out_and_counts_the_undecided(file, spam, normal):
+def test_reading_label_words_sets_the_undecided_apart(file, spam, normal):
     table = read_labelled([file(labelled(spam, "Undecided", normal, "", "TRUE", "false"))])
 
     assert table.is_spam.tolist() == [True, False, True, False]
     assert table.features.ravel().tolist() == [0, 2, 4, 5]
-    assert table.notices == ("left out 2 hosts, undecided or with no label",)
+    assert table.unlabelled.features.ravel().tolist() == [1, 3]
 
 
 def test_reading_other_label_words_needs_positive(file):
@@ -100,17 +100,6 @@ def test_reading_a_label_file_matches_hosts_and_adds_no_feature(file, content):
     assert (table.names, table.hosts, table.is_spam.tolist()) == (("words",), HOSTS, IS_SPAM)
 
 
-def test_reading_a_label_file_replaces_the_tables_labels_and_counts_the_rest(file):
-    labels = "a.example spam\nb.example ham\nc.example ham\nc.example spam\nz.example ham\n"
-    table = read_labelled([file(CLEAN)], labels=file(labels, "labels.txt"))
-
-    assert table.is_spam.tolist() == [True, False]
-    conflict, unlabelled, unknown = table.notices
-    assert conflict.endswith("left out 1 host with rows that disagree: 'c.example'")
-    assert "table.csv: left out 1 host not in" in unlabelled
-    assert "labels.txt: left out 1 host not in" in unknown
-
-
 def test_joining_links_ids_to_names_through_a_third_table(file):
     paths = [
         file("host,words\nA.example.,62\nb.example,1339\nc.example,7\nd.example,1\n", "content"),
@@ -150,7 +139,7 @@ def test_reading_records_whose_fields_start_late_fills_in_the_earlier_rows(file)
     first = '{"host": "a", "m": 1}\n' * 3
     later = '{"host": "b", "m": 2, "label": "ham"}\n' * 3 + '{"host": "c", "n": 3, "label": 1}\n'
 
-    with mock.patch.object(text, "CHUNK_BYTES", 50):
+    with mock.patch.object(text, "BATCH_BYTES", 50):
         table = read_labelled([file(first + later)])
 
     np.testing.assert_array_equal(table.features, [[2, np.nan]] * 3 + [[np.nan, 3]])

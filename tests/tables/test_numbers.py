@@ -9,9 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from spamicity.tables.numbers import numbers_in
-from spamicity.tables.plain import Plan, read_plain_rows
-from spamicity.tables.text import Block
+from spamicity.records.numbers import feature_value
 from tests.tables.files import rows_of, write
 
 
@@ -30,13 +28,6 @@ numerals = st.one_of(
     st.builds("{:.{}f}".format, st.floats(-1e6, 1e6), st.integers(4, 25)),
     st.builds(beside_a_tie, float32s, nudges),
 )
-
-
-def plain_rows(cells):
-    block = Block(1, "".join(f"{cell}\n" for cell in cells).encode())
-    plan = Plan(ord(","), ord("."), np.array([True]), np.array([], np.int64))
-    is_plain, values, _ = read_plain_rows(np.frombuffer(block.data, np.uint8), block.starts, plan)
-    return is_plain, values.ravel()
 
 
 @given(st.lists(numerals, min_size=1, max_size=40))
@@ -58,19 +49,19 @@ def test_reading_a_number_rounds_through_float64_in_every_format(tmp_path_factor
         assert [value for _, value in good.values()] == [np.float32(float(c)) for c in cells]
 
 
-@given(st.lists(st.text("0123456789.-+eE ", max_size=7), min_size=1, max_size=200))
-def test_the_short_cut_takes_only_cells_that_arrow_reads_alike(cells):
-    is_plain, values = plain_rows(cells)
-    expected = numbers_in(pa.array(cells))
+@given(st.lists(st.text("0123456789.-+eE nNaA?", max_size=5), min_size=1, max_size=20))
+@example(["true"])
+def test_a_cell_means_in_a_table_what_it_means_in_a_record(tmp_path_factory, cells):
+    content = "host,a\n" + "h,0.5\n" * 30 + "".join(f"h,{cell}\n" for cell in cells)
+    good, bad = rows_of(write(tmp_path_factory.mktemp("cells"), content), ["a"])
 
-    assert not is_plain[list(expected.faults)].any()
-    assert values[is_plain].tobytes() == expected.values[is_plain].tobytes()
-
-
-def test_the_short_cut_takes_the_usual_spellings():
-    cells = ["12", "-0.5", '"7"', " 3", "2.1966412708976023E-9", "1.000000000000000056e-01"]
-
-    assert plain_rows(cells)[0].all()
+    for line, cell in enumerate(cells, 32):
+        try:
+            value = feature_value(cell)
+        except ValueError:
+            assert line in bad
+        else:
+            assert good[line][1] == (None if np.isnan(value) else np.float32(value))
 
 
 @pytest.mark.parametrize("cell", ["", " ", '""', "?", "NA", "n/a", "#N/A", "nan", "NULL", r"\N"])
@@ -79,7 +70,7 @@ def test_reading_a_spelling_of_empty_gives_a_missing_value(file, cell):
 
 
 @pytest.mark.parametrize(
-    "cell", ["inf", "-Infinity", "1e39", "1e999", "true", "-", "1e", "0x10", "1_0", "1.2.3", "1 2"]
+    "cell", ["inf", "-Infinity", "1e39", "1e999", "yes", "-", "1e", "0x10", "1_0", "1.2.3", "1 2"]
 )
 def test_reading_an_unusable_cell_reports_its_line_and_column(file, cell):
     good, bad = rows_of(file(f"a,b\n1,2\n3,{cell}\n5,6\n"))

@@ -33,7 +33,7 @@ def test_streaming_accounts_for_each_row_at_its_line(tmp_path_factory, rows, lin
             bad.append(line)
     path = write(tmp_path_factory.mktemp("rows"), content.getvalue().replace("\n", line_end))
 
-    with mock.patch.object(text, "CHUNK_BYTES", size):
+    with mock.patch.object(text, "BATCH_BYTES", size):
         found, causes = rows_of(path, ["n"])
 
     assert list(found.items()) == list(good.items())
@@ -93,22 +93,19 @@ def test_streaming_wanted_columns_ignores_junk_and_duplicates_in_others(file):
 def test_streaming_finds_a_text_column_that_starts_empty(file):
     path = file("n,notes\n" + "1,\n" * 50 + "2,checked\n")
 
-    with mock.patch.object(text, "CHUNK_BYTES", 64):
+    with mock.patch.object(text, "BATCH_BYTES", 64):
         chunks = list(read_rows(path, notice=(notices := []).append))
 
     assert sum(len(rows.lines) for rows in chunks) == 51
     assert chunks[-1].names == ("n",)
-    assert notices == [
-        f"{path}: no column is named host, so row numbers stand in for the hosts",
-        f"{path}: left out text columns: 'notes'",
-    ]
+    assert notices == [f"{path}: left out text columns: 'notes'"]
 
 
 def test_streaming_reads_only_a_little_ahead(file):
     path = file("m,n\n" + "1,2\n" * 1000)
 
     with (
-        mock.patch.object(text, "CHUNK_BYTES", 64),
+        mock.patch.object(text, "BATCH_BYTES", 64),
         mock.patch.object(text, "Block", wraps=text.Block) as made,
     ):
         next(read_rows(path))

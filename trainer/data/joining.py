@@ -1,6 +1,6 @@
-"""Several tables as one: stacked if they have the same columns, else joined by host."""
+"""Make one table of several: stack those with the same columns, and join the others by host."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,24 +15,32 @@ _KEYS: tuple[Fact, ...] = ("host", "host id")
 
 
 def combined(tables: Sequence[Table], notices: list[str]) -> Table:
+    """Stack and join the tables, and count in `notices` what is left out."""
     piles: list[list[Table]] = []
     for table in tables:
-        if pile := next((pile for pile in piles if _are_alike(pile[0], table)), None):
+        pile = next((pile for pile in piles if _are_alike(pile[0], table)), None)
+        if pile:
             pile.append(table)
         else:
             piles.append([table])
     result, *rest = sorted(map(_stack, piles), key=lambda table: not table.names)
     while rest:
         # A table with both names and ids may have to come first, to link the others.
-        table = next((table for table in rest if _shared_key(result, table)), rest[0])
+        table = next((table for table in rest if shared_key(result.facts, table.facts)), rest[0])
         rest.remove(table)
-        result = joined(result, table, notices)
+        result = _joined(result, table, notices)
     return result
 
 
-def joined(left: Table, right: Table, notices: list[str]) -> Table:
-    """The hosts that both have, in the order of `left`."""
-    if not (key := _shared_key(left, right)):
+def shared_key(ours: Container[Fact], theirs: Container[Fact]) -> Fact | None:
+    """Choose the fact by which to match the rows of two tables."""
+    return next((key for key in _KEYS if key in ours and key in theirs), None)
+
+
+def _joined(left: Table, right: Table, notices: list[str]) -> Table:
+    """Keep the hosts that both tables have, in the order of `left`."""
+    key = shared_key(left.facts, right.facts)
+    if key is None:
         raise SpamicityError(
             f"{left.source} and {right.source} cannot be joined: give both a host column or both "
             "a hostid column, or add a table that has the two"
@@ -70,18 +78,15 @@ def _are_alike(one: Table, other: Table) -> bool:
 
     # Headers count too, as a column that is empty in one file is not among its features.
     has_same_columns = same(one.names, other.names) or same(one.header, other.header)
-    return has_same_columns and one.facts.keys() == other.facts.keys()
-
-
-def _shared_key(left: Table, right: Table) -> Fact | None:
-    return next((key for key in _KEYS if key in left.facts and key in right.facts), None)
+    return has_same_columns and one.facts.keys() ^ other.facts.keys() <= {"terms"}
 
 
 def _stack(tables: list[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     facts = {
-        fact: [value for table in tables for value in table.facts[fact]] for fact in tables[0].facts
+        fact: [value for table in tables for value in table.facts.get(fact, [None] * len(table))]
+        for fact in {fact for table in tables for fact in table.facts}
     }
     stack = Stack()
     for table in tables:
@@ -93,7 +98,7 @@ def _stack(tables: list[Table]) -> Table:
 
 
 def _row_of_key(table: Table, key: Fact, notices: list[str]) -> dict[str, int]:
-    """A repeated row counts once. A host whose rows differ is left out."""
+    """Find each host's row. A repeated row counts once, and a host whose rows differ has none."""
     labels = table.facts.get("label")
     row_of: dict[str, int] = {}
     in_conflict: dict[str, None] = {}
@@ -109,13 +114,14 @@ def _row_of_key(table: Table, key: Fact, notices: list[str]) -> dict[str, int]:
             f"{table.source}: left out {counted(len(in_conflict), 'host')} "
             f"with rows that disagree: {listed(list(in_conflict), most=3)}"
         )
-    if unnamed := table.facts[key].count(None):
+    unnamed = table.facts[key].count(None)
+    if unnamed:
         notices.append(f"{table.source}: left out {counted(unnamed, 'row')} with no {key}")
     return {host: row for host, row in row_of.items() if host not in in_conflict}
 
 
 def _side_by_side(left: Table, right: Table, key: Fact) -> Table:
-    """Both have the same hosts in the same order. What they both say must agree."""
+    """Merge two tables of the same hosts in the same order. What they both say must agree."""
 
     def check(what: str, differs: Any) -> None:
         if np.any(differs):

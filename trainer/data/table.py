@@ -1,7 +1,8 @@
-"""A whole file in memory, for training."""
+"""Read a whole table into memory, for training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,15 +12,14 @@ from spamicity.columns import name_key, select
 from spamicity.errors import SpamicityError, listed
 from spamicity.hosts import BadHost, canonical_host
 from spamicity.kernels import Float32s
-from spamicity.tables.formats import naming, read_cells
-from spamicity.tables.labels import spam_flags
-from spamicity.tables.roles import Request, Role, check_feature_count
-from spamicity.tables.rows import RowReader, plain_id
+from spamicity.records.texts import TERMS
+from spamicity.tables.formats import naming
+from spamicity.tables.roles import EMPTY, Request, check_feature_count
+from spamicity.tables.rows import RowReader, Rows
+from spamicity.tables.spellings import plain_integer
+from trainer.data.label_words import NotALabel, spam_flags
 
-Fact = Literal["host", "host id", "label", "terms"]
-
-_NAMES_OF_ROW_NUMBERS = [("X",), ("_c0",)]
-"""What R and Spark call a first column with no name on reading it. A feature may be too."""
+Fact = Literal["host", "host id", "terms", "label", "has label"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +30,15 @@ class Table:
     names: tuple[str, ...]
     features: Float32s
     facts: dict[Fact, list[Any]]
-    """Canonical names, ids, and whether each host is spam. None is not known."""
+    """For each row: its canonical host, id and terms, whether it is spam, and whether its label's
+    cell is filled. None is not known."""
     feature_set: str | None
 
     def __len__(self) -> int:
         return len(self.features)
 
     def take(self, rows: Sequence[int]) -> Self:
+        """Select these rows. The terms are shared, not copied."""
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self  # Saves a copy of the features.
         facts = {fact: [values[row] for row in rows] for fact, values in self.facts.items()}
@@ -52,7 +54,8 @@ class Stack:
 
     def add_columns(self, names: Sequence[str]) -> None:
         known = set(map(name_key, self.names))
-        if new := {name_key(name): name for name in names if name_key(name) not in known}:
+        new = {name_key(name): name for name in names if name_key(name) not in known}
+        if new:
             check_feature_count(len(known) + len(new))
             wider = (*self.names, *new.values())
             self.names, self.features = wider, select(self.features, self.names, wider)
@@ -63,39 +66,56 @@ class Stack:
         self.features[count:] = select(values, names, self.names)
 
 
-def read_table(path: Path, request: Request, positive: str | None, notices: list[str]) -> Table:
-    """Any bad row is an error: a model should not come from part of a file unnoticed."""
-    reader, stack = RowReader(finds_text=True), Stack()
-    header: dict[str, None] = {}
-    lines: list[int] = []
-    texts: dict[Role, list[Any]] = {}
-    with naming(path):
-        for cells in read_cells(path, request):
-            names, features, at_fault = reader.features(cells)
-            if bad := min([*cells.bad, *at_fault.values()], default=None):
-                remedy = "" if bad in cells.bad else " (correct the cell, or --exclude the column)"
-                raise SpamicityError(f"line {bad.line}: {bad.cause}{remedy}")
-            stack.add_columns(reader.columns("numeric"))
-            stack.add_rows(names, features)
-            header |= dict.fromkeys(cells.columns.names)
-            for role in texts.keys() | cells.texts.keys():  # Records need not all have a label.
-                texts[role] = texts.get(role) or [None] * len(lines)
-                texts[role] += cells.texts.get(role) or [None] * len(cells.lines)
-            lines += cells.lines
-        feature_set = only_feature_set(texts.get("feature_set", []))
-        facts = _facts(texts, lines, positive, notices)
-    for kind in "text", "empty":
-        if left_out := reader.columns(kind):
-            notices.append(f"{path}: left out {kind} columns: {listed(left_out)}")
-    names, features = stack.names, stack.features
-    if names[:1] in _NAMES_OF_ROW_NUMBERS and _counts_up(features[:, 0]):
-        notices.append(f"{path}: left out {names[0]!r}, which holds row numbers")
-        names, features = names[1:], features[:, 1:].copy()
-    return Table(str(path), tuple(header), names, features, facts, feature_set)
+def read_table(
+    source: str, files: Sequence[Path], request: Request, positive: str | None, notices: list[str]
+) -> Table:
+    """Read the files of one table. Any bad row is an error, so that none is lost unnoticed."""
+    reader, stack = RowReader(request), Stack()
+    facts: dict[Fact, list[Any]] = {}
+    labels: dict[str, list[Any]] = {}
+    places: list[tuple[Path, int]] = []
+    feature_sets = []
+    for rows in reader.read(files, notices.append):
+        with naming(rows.path):
+            stack.add_columns(rows.names)
+            _append(facts, _facts_of(rows), len(places), len(rows.lines))
+        stack.add_rows(rows.names, rows.features)
+        cells = {name_key(name): column for name, column in rows.labels.items()}
+        _append(labels, cells, len(places), len(rows.lines))
+        places += [(rows.path, line) for line in rows.lines]
+        feature_sets.append(rows.feature_set)
+
+    label = None
+    try:
+        label = _label_column(source, list(labels), request)
+        if label is not None:
+            facts["label"] = _flags(labels[label], places, positive, notices)
+            facts["has label"] = [cell is not None for cell in labels[label]]
+    except SpamicityError:
+        if request.needs_label:
+            raise
+        label = None  # The labels come from elsewhere, and a notice will name this column.
+    for fact in ("host id", "terms"):
+        if fact in facts and not any(facts[fact]):
+            del facts[fact]
+    if None in facts.get("host", ()):
+        path, line = places[facts["host"].index(None)]
+        raise SpamicityError(f"{path}: line {line}: the row names no host: correct or remove it")
+    names, features = _without_empty_columns(stack)
+    accounted_for = {*names, *reader.left_out}
+    empty = [name for name in stack.names if name not in accounted_for]
+    messages = reader.notices(label) + ([f"left out {EMPTY}: {listed(empty)}"] if empty else [])
+    if not request.is_label_file:
+        notices += [f"{source}: {message}" for message in messages]
+    with naming(source):
+        feature_set = only_feature_set(feature_sets)
+    return Table(source, tuple(reader.header), names, features, facts, feature_set)
 
 
 def only_feature_set(feature_sets: Sequence[str | None]) -> str | None:
-    if len(distinct := set(feature_sets)) > 1:
+    """Give the feature set that all rows share. Raises SpamicityError if they differ."""
+    distinct = set(feature_sets)
+    if len(distinct) > 1:
         raise SpamicityError(
             f"the rows have different feature sets ({listed(sorted(map(str, distinct)))}): "
             "extract them all with one release"
@@ -103,28 +123,69 @@ def only_feature_set(feature_sets: Sequence[str | None]) -> str | None:
     return distinct.pop() if distinct else None
 
 
-def _counts_up(column: Float32s) -> bool:
-    return bool((np.diff(column) >= 1).all() and (column % 1 == 0).all())
-
-
-def _facts(
-    texts: dict[Role, list[Any]], lines: list[int], positive: str | None, notices: list[str]
-) -> dict[Fact, list[Any]]:
+def _facts_of(rows: Rows) -> dict[Fact, list[Any]]:
+    if rows.bad:
+        line, cause = rows.bad[0]
+        is_cell = cause.startswith("column ")
+        remedy = " (correct the cell, or --exclude the column)" if is_cell else ""
+        raise SpamicityError(f"line {line}: {cause}{remedy}")
     facts: dict[Fact, list[Any]] = {}
-    if "host" in texts:
-        facts["host"] = list(map(_canonical, texts["host"], lines))
-    if any(ids := list(map(plain_id, texts.get("host_id") or texts.get("id", [])))):
-        facts["host id"] = ids
-    if "terms" in texts:
-        facts["terms"] = [(terms or "").encode() for terms in texts.pop("terms")]
-    if "label" in texts:
-        facts["label"], about_labels = spam_flags(texts["label"], lines, positive)
-        notices += about_labels
+    if rows.has_names:
+        facts["host"] = list(map(_canonical, rows.hosts, rows.lines))
+    if rows.host_ids or rows.ids:
+        ids = [None if id is None else plain_integer(str(id)) for id in rows.ids or ()]
+        facts["host id"] = rows.host_ids or ids
+    if TERMS in rows.texts:
+        facts["terms"] = rows.texts[TERMS]
     return facts
 
 
-def _canonical(host: str | None, line: int) -> str:
+def _append(
+    columns: dict[Any, list[Any]], new: dict[Any, list[Any]], done: int, count: int
+) -> None:
+    """Add rows to columns, with None where a column is lacking. Records need not all be alike."""
+    for name in {**columns, **new}:
+        if name not in columns:
+            columns[name] = [None] * done
+        columns[name] += new.get(name, [None] * count)
+
+
+def _label_column(source: str, keys: list[str], request: Request) -> str | None:
+    """Choose among the columns that could be the label."""
+    if request.label_column is not None:
+        named = [key for key in keys if request.is_label_column(key)]
+        if named or not request.is_label_file:
+            return next(iter(named), None)
+    if len(keys) > 1:
+        choices = " and ".join(map(repr, keys))
+        raise SpamicityError(
+            f"{source}: {choices} could each be the label: choose with --label-column"
+        )
+    return next(iter(keys), None)
+
+
+def _flags(
+    cells: list[str | None],
+    places: list[tuple[Path, int]],
+    positive: str | None,
+    notices: list[str],
+) -> list[bool | None]:
     try:
-        return canonical_host(host or "")
+        return spam_flags(cells, positive, notices)
+    except NotALabel as error:
+        path, line = places[cells.index(error.cell)]
+        raise NotALabel(f"{path}: line {line}: {error}", error.cell) from None
+
+
+def _without_empty_columns(stack: Stack) -> tuple[tuple[str, ...], Float32s]:
+    is_filled = ~np.isnan(np.fmax.reduce(stack.features, axis=0))
+    if is_filled.all():
+        return stack.names, stack.features
+    return tuple(compress(stack.names, is_filled)), stack.features.compress(is_filled, axis=1)
+
+
+def _canonical(host: str, line: int) -> str:
+    try:
+        return canonical_host(host)
     except BadHost as error:
         raise SpamicityError(f"line {line}: {error}: correct it or remove the row") from None
