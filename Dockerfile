@@ -7,7 +7,7 @@ FROM base AS build-serving
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/spamicity
-RUN pip install --constraint requirements-dev.txt ".[s3]"
+RUN pip install --constraint requirements-dev.txt ".[lookup,msk,s3]"
 RUN python deploy/compile_kernels.py
 
 FROM build-serving AS build-full

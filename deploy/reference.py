@@ -13,6 +13,8 @@ from spamicity_cli.main import COMMANDS, app_for
 PYTHON_NAMES = (
     *(f"spamicity.{name}" for name in spamicity.__all__),
     "spamicity.explain.contributions",
+    "stream.verdicts.lookup.Lookup",
+    "stream.verdicts.lookup.Answer",
     "trainer.ICFSUSClassifier",
 )
 SHARED_GROUPS = ("Tables", "Training", "Topics", "Kafka")

@@ -19,7 +19,7 @@ EXIT_INTERRUPTED = 130
 COMMANDS = {
     "demo": "Train, stream and swap a model, on synthetic hosts and an embedded broker.",
     "generate": "Write a table of synthetic labelled hosts, to try things on.",
-    "extract": "Turn WARC files into one feature record a host.",
+    "extract": "Turn web archives into one record a host.",
     "train": "Train a model on labelled hosts and publish it to a registry.",
     "evaluate": "Measure a model on labelled hosts.",
     "compare": "Cross-validate recipes, selectors and baselines on your own table.",
@@ -36,18 +36,17 @@ COMMANDS = {
     "retract": "Undo a bad model or feed by judging its hosts again.",
 }
 
-_EXTRA_OF_MODULE = {
-    "confluent_kafka": "demo",
-    "fastwarc": "crawl",
-    "jinja2": "report",
-    "lxml": "crawl",
-    "matplotlib": "report",
-    "publicsuffixlist": "train",
-    "pyarrow": "tables",
-    "resiliparse": "crawl",
-    "s3fs": "s3",
-    "scipy": "train",
-    "sklearn": "train",
+_MODULES_OF_EXTRAS = {
+    "cluster": ("dask", "distributed"),
+    "crawl": ("aiohttp", "backports", "fastwarc", "isal", "resiliparse", "webencodings", "xxhash"),
+    "demo": ("confluent_kafka",),
+    "ingest": ("quixstreams",),
+    "lookup": ("httptools", "starlette", "uvicorn"),
+    "msk": ("aws_msk_iam_sasl_signer",),
+    "report": ("jinja2", "matplotlib"),
+    "s3": ("s3fs",),
+    "tables": ("pyarrow",),
+    "train": ("joblib", "scipy", "sklearn"),
 }
 
 
@@ -85,7 +84,7 @@ def run(arguments: list[str]) -> int:
         return _fail(str(error))
     except ImportError as error:  # cyclopts wraps the failure of a command's own imports.
         module = (getattr(error.__cause__ or error, "name", None) or "").partition(".")[0]
-        extra = _EXTRA_OF_MODULE.get(module)
+        extra = next((name for name, its in _MODULES_OF_EXTRAS.items() if module in its), None)
         if extra is None:
             raise
         return _fail(f"this needs {module}; install the [{extra}] extra: {_install_command(extra)}")
