@@ -190,11 +190,14 @@ def role_of(name: str) -> str | None:
     return None if role == "features" else role
 
 
+def is_reversed(name: str) -> bool:
+    """Tell whether a column's name says that its hosts start with the top-level domain."""
+    return _bare(name) in _REVERSED_HOSTS
+
+
 def unreversed(name: str, cells: list[str]) -> list[str]:
-    """Turn the hosts round if their column's name says that they start with the top level."""
-    if _bare(name) not in _REVERSED_HOSTS:
-        return cells
-    return [".".join(reversed(cell.split("."))) for cell in cells]
+    """Give a column's hosts with their parts in the usual order."""
+    return [".".join(reversed(cell.split("."))) for cell in cells] if is_reversed(name) else cells
 
 
 def choose_columns(names: Sequence[str], request: Request) -> Columns:

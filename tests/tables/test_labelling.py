@@ -215,3 +215,10 @@ def test_a_join_by_a_bare_id_is_pointed_out(file):
 
     [notice] = read_labelled([features], labels=labels).notices
     assert "by id" in notice
+
+
+def test_joining_common_crawls_ranks_matches_reversed_names_that_lack_www(file):
+    hosts = file("host,n,class\nwww.a.example,1,spam\nb.example,2,ham\n")
+    ranks = file("#pr_pos\t#host_rev\n7\texample.b\n9\texample.a\n", "ranks.txt")
+
+    assert read_labelled([hosts, ranks]).features.tolist() == [[1, 9], [2, 7]]

@@ -1,13 +1,14 @@
 """Make one table of several: stack those with the same columns, and join the others by host."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from spamicity.columns import ABSENT, name_key, positions
 from spamicity.errors import SpamicityError, counted, listed
-from spamicity.tables.roles import check_feature_count, role_of
+from spamicity.tables.roles import check_feature_count, is_reversed, role_of
 from trainer.data.table import Fact, Stack, Table, only_feature_set
 
 # Names first: two collections can give one id to different hosts.
@@ -45,6 +46,8 @@ def _joined(left: Table, right: Table, notices: list[str]) -> Table:
             f"{left.source} and {right.source} cannot be joined: give both a host column or both "
             "a hostid column, or add a table that has the two"
         )
+    if key == "host":
+        left, right = _with_www(left, right), _with_www(right, left)
     if right.names:  # With labels alone there is no doubt which rows belong together.
         left = left.take(list(_row_of_key(left, key, notices).values()))
     row_of = _row_of_key(right, key, notices)
@@ -70,6 +73,19 @@ def _joined(left: Table, right: Table, notices: list[str]) -> Table:
                 f"{table.source}: left out {counted(count, 'host')} not in {other.source}"
             )
     return _side_by_side(left.take(matched), right.take(partners), key)
+
+
+def _with_www(table: Table, other: Table) -> Table:
+    """Put back the `www.` that Common Crawl's graphs of reversed names have dropped."""
+    if not any(map(is_reversed, table.header)):
+        return table
+    known = set(other.facts["host"])
+    lacking = known - set(table.facts["host"])
+    hosts = [
+        f"www.{host}" if host not in known and f"www.{host}" in lacking else host
+        for host in table.facts["host"]
+    ]
+    return replace(table, facts=table.facts | {"host": hosts})
 
 
 def _are_alike(one: Table, other: Table) -> bool:
