@@ -34,12 +34,14 @@ def evaluate(
         raise SpamicityError(f"the report would overwrite {report}: give --report FILE.html")
 
     from trainer.data import splits  # Slow to load, and --help does not need them.
+    from trainer.data.coverage import with_unlabelled
     from trainer.measure import assessment
     from trainer.measure.evaluation import describe
 
-    loaded, hosts = Registry(registry).load(model), table.read(data)
-    trial = assessment.try_model(loaded, hosts, splits.groups(hosts))
-    result = assessment.evaluate(trial)
+    loaded = Registry(registry).load(model)
+    hosts, coverage = with_unlabelled(table.read(data))
+    scored = assessment.score_hosts(loaded, hosts, splits.groups(hosts), coverage)
+    result = assessment.evaluate(scored)
     for message in result.notices:
         notice(message)
     if json:
@@ -47,11 +49,12 @@ def evaluate(
     else:
         print(f"Model {result.model}, on {result.heading}.")
         print(f"The spam label (spamicity above {result.threshold:.4g}):")
-        print(describe(result.calibrated))
-        print("The paper's rule (spamicity above 0):")
-        print(describe(result.paper_rule))
+        print(describe(result.label_figures))
+        if result.paper_rule:
+            print("The paper's rule (spamicity above 0):")
+            print(describe(result.paper_rule))
     if report:
         from trainer.report.page import render
 
-        report.write_text(render(trial, result, [path.name for path in data]), encoding="utf-8")
+        report.write_text(render(scored, result, [path.name for path in data]), encoding="utf-8")
         notice(f"Wrote {report}.")

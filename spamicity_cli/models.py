@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
+from shlex import quote
 from typing import Annotated
 
 import msgspec
@@ -10,7 +11,9 @@ from spamicity.model import Manifest
 from spamicity.model.figures import summary_rows
 from spamicity.registry import Registry
 from spamicity.registry.pointer import Pointer
+from spamicity_cli.console import notice
 from spamicity_cli.options import RegistryOption
+from trainer import lifecycle
 
 _CHANGES_SHOWN = 10
 
@@ -68,6 +71,8 @@ def show(version: str | None = None, /, *, common: Common) -> None:
     model = registry.load(version)
     manifest, pointer = model.manifest, registry.pointer()
     origin = "as given" if manifest.max_fpr is None else f"for --max-fpr {manifest.max_fpr:g}"
+    if manifest.exceeds_max_fpr:
+        origin += ", which it does not keep to"
     rows = [
         ("Version", manifest.version),
         ("Role", _role(manifest.version, _roles(registry, pointer), pointer)),
@@ -79,13 +84,16 @@ def show(version: str | None = None, /, *, common: Common) -> None:
     ]
     if manifest.feature_set:
         rows.append(("Feature set", manifest.feature_set))
-    if data := manifest.data:
+    data, figures = manifest.data, manifest.validation or manifest.skewed_validation
+    if data:
         hosts = f"{data.spam_hosts:,} spam and {data.normal_hosts:,} normal hosts"
+        if data.unlabelled_hosts:
+            hosts += f", {data.unlabelled_hosts:,} unlabelled"
         rows.append(("Table", f"{hosts}, {data.reserve:.0%} reserved ({data.fingerprint})"))
-    if manifest.validation:
+    if figures:
         rows += [
             ("On the reserved hosts", ""),
-            *((f"  {name}", text) for name, text in summary_rows(manifest.validation).items()),
+            *((f"  {name}", text) for name, text in summary_rows(figures).items()),
         ]
     rows += [("Caution", caution) for caution in manifest.cautions]
     common.print(manifest.model_dump(mode="json"), _aligned(rows))
@@ -101,7 +109,10 @@ def promote(version: str, /, *, allow_new_features: bool = False, common: Common
         Even if it needs features that the current model was not trained with.
     """
     registry = Registry(common.registry)
-    pointer = registry.promote(version, allow_new_features=allow_new_features)
+    pointer = lifecycle.promote(registry, version, allow_new_features=allow_new_features)
+    manifest = registry.manifest(version)
+    if manifest and manifest.exceeds_max_fpr:
+        notice(f"Caution: {manifest.cautions[0]}.")
     common.print(_roles(registry, pointer), f"{version} is now the current model.")
 
 
@@ -109,13 +120,13 @@ def promote(version: str, /, *, allow_new_features: bool = False, common: Common
 def rollback(*, common: Common) -> None:
     """Return to the previous good model, past repeats of this one. Each call goes further back."""
     registry = Registry(common.registry)
-    pointer = registry.rollback()
+    pointer = lifecycle.rollback(registry)
     undone = pointer.undone_by(-1)
     common.print(
         _roles(registry, pointer) | {"rolled_back": undone[0], "to_retract": undone},
         f"{pointer.current} is the current model again.\n"
-        "Hosts that were blocked meanwhile stay blocked. To clear them, wait 5 s and run:\n"
-        f"  spamicity retract {' '.join(undone)}",
+        "Verdicts that were given meanwhile still stand. To judge those hosts again, wait 5 s and"
+        f" run:\n  spamicity retract {' '.join(undone)} --registry {quote(common.registry)}",
     )
 
 
@@ -139,14 +150,14 @@ def shadow(version: str | None = None, /, *, clear: bool = False, common: Common
 def prune(
     *, keep: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10, common: Common
 ) -> None:
-    """Delete old models, but never the current, shadow, rollback or best model.
+    """Delete old models, but never the current, shadow, rollback, best or baseline model.
 
     Parameters
     ----------
     keep
         How many of the newest to keep as well.
     """
-    removed = Registry(common.registry).prune(keep)
+    removed = lifecycle.prune(Registry(common.registry), keep)
     text = "\n".join(f"Removed {version}." for version in removed) or "Nothing to remove."
     common.print({"removed": removed}, text)
 
@@ -155,8 +166,9 @@ def _roles(registry: Registry, pointer: Pointer) -> dict[str, object]:
     return {
         "current": pointer.current,
         "shadow": pointer.shadow,
-        "rollback": registry.rollback_target(pointer),
+        "rollback": lifecycle.rollback_target(registry, pointer),
         "best": pointer.best,
+        "baseline": pointer.baseline,
     }
 
 

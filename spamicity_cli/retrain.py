@@ -8,12 +8,10 @@ from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
 from spamicity_cli.console import notice, progress_display
 from spamicity_cli.options import RegistryOption, TableOptions
-from spamicity_cli.training_options import TrainingOptions
+from spamicity_cli.training_options import EXIT_REFUSED, TrainingOptions
 
 if TYPE_CHECKING:
     from trainer.retraining.run import Decision
-
-EXIT_REFUSED = 3
 
 
 def retrain(
@@ -81,7 +79,7 @@ def _decide(
         hosts = table.read(data)
     except SpamicityError as error:
         # A file that is absent fails the run. One cut in mid-line is bad data, like any other cut.
-        if not all(path.is_file() for path in (*data, table.labels) if path):
+        if not all(path.exists() for path in (*data, *table.files)):
             raise
         return run.refuse_table(str(error), registry)
     with progress_display() as progress:
@@ -97,7 +95,8 @@ def _summary(decision: "Decision") -> str:
         f"{'pass' if check.passed else 'FAIL'}  {check.name:<20}{check.detail}"
         for check in decision.checks
     ]
-    if figures := decision.candidate_figures:
+    figures = decision.candidate_figures
+    if figures:
         lines += [f"Candidate {decision.candidate}, on held-out hosts:", describe(figures)]
     if decision.outcome == "promoted":
         return "\n".join([*lines, f"Promoted {decision.candidate}: {decision.reason}."])

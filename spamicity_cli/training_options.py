@@ -7,6 +7,9 @@ from cyclopts import Parameter
 
 from trainer.settings import FitnessName, RecipeName, SelectorName, Settings
 
+EXIT_REFUSED = 3
+"""The exit status when a model or its table fails a check."""
+
 
 @Parameter(name="*", group="Training")
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +23,7 @@ class FittingOptions:
     generations: int | None = None
     """The longest that the search may run."""
     max_fpr: float = Settings.max_fpr
-    """The share of normal hosts that may be labelled spam."""
+    """The highest share of normal hosts that may be labelled spam."""
     threshold: float | None = None
     """Label spam above this spamicity, with no calibration. 0 is the paper's rule."""
     seed: int = Settings.seed

@@ -1,11 +1,20 @@
-"""Choose the threshold above which a host is labelled spam."""
+"""Choose the threshold above which a host is labelled spam.
+
+The threshold is a one-sided tolerance limit (Wilks, 1941) for the scores of normal hosts: with
+probability CONFIDENCE, no more than `max_fpr` of new normal hosts score above it.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtrik
 
 from spamicity.kernels import Bools, Float64s, Int64s
+
+CONFIDENCE = 0.95
+"""The promise is four models in five. The margin is for models that differ from their folds, for
+clustered hosts, and for the noise of any sample on which the promise is checked."""
 
 _TAIL_HOSTS, _TAIL_GROUPS = 20, 10
 _TAIL_ALLOWANCE = 1.5
@@ -17,34 +26,39 @@ _ALMOST_ONE = 1 - 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The training hosts' labels and scores."""
+    """The training hosts' labels and scores. Each array has one entry for each host."""
 
     is_spam: Bools
     groups: Int64s
     out_of_fold: Float64s
-    """Each under an ensemble that was fitted without its fold."""
+    """The score under an ensemble that was fitted without the host's fold."""
     fitted: Float64s
-    """Under the final ensemble."""
+    """The score under the final ensemble."""
+    weights: Float64s | None = None
+    """How much of a normal host each counts for, from 0 to 1. By default the label decides."""
 
-    def threshold(self, max_fpr: float) -> float:
-        """Out-of-fold scores stand for new hosts, and nearly always decide.
+    def threshold(self, max_fpr: float, confidence: float = CONFIDENCE) -> float:
+        """Return the lowest threshold that keeps new normal hosts within the rate.
 
-        But new hosts also repeat rows that the final ensemble has learnt, and no fold's ensemble
-        had. So it must keep to the rate on its own training hosts as well.
+        Out-of-fold scores stand for new hosts, and nearly always decide. But new hosts also repeat
+        rows that the final ensemble has learnt, and no fold's ensemble had. So the final ensemble
+        must keep to the rate on its own training hosts as well.
         """
-        both = self.out_of_fold, self.fitted
-        return max(threshold_for(self._of_normal_hosts(scores), max_fpr) for scores in both)
+        return max(
+            _tolerance_limit(*self._ranked(scores), max_fpr, confidence)
+            for scores in (self.out_of_fold, self.fitted)
+        )
 
     def cautions(self, max_fpr: float) -> tuple[str, ...]:
-        """Where the threshold will not do what the user asked for."""
+        """Say where the threshold will not do what the user asked for."""
         found = []
-        normal_hosts = len(self._of_normal_hosts(self.out_of_fold))
+        _, counts = self._ranked(self.out_of_fold)
         needed = normal_hosts_needed(max_fpr)
-        if normal_hosts < needed:
+        if counts[-1] < needed:
             found.append(
-                f"too few normal hosts to support --max-fpr {max_fpr:g}: {normal_hosts:,} in"
+                f"too few normal hosts to support --max-fpr {max_fpr:g}: {counts[-1]:,.0f} in"
                 f" training, with near copies counted once, and it takes {needed:,}. To err towards"
-                " not blocking, the threshold is set beyond all of them; label more normal hosts,"
+                " not blocking, the threshold is set beyond all of them; add normal hosts,"
                 " or raise --max-fpr"
             )
         if not (self.out_of_fold[self.is_spam] > self.threshold(max_fpr)).any():
@@ -54,36 +68,43 @@ class Calibration:
             )
         return tuple(found)
 
-    def _of_normal_hosts(self, scores: Float64s) -> Float64s:
-        return independent(scores[~self.is_spam], self.groups[~self.is_spam])
+    def _ranked(self, scores: Float64s) -> tuple[Float64s, Float64s]:
+        """Return normal hosts' scores, highest first, and the count of such hosts down to each."""
+        weights = (~self.is_spam).astype(float) if self.weights is None else self.weights
+        rows = np.flatnonzero(weights)
+        rows = rows[np.argsort(-scores[rows], kind="stable")]
+        # Where the top scores come in clusters of k from one group, only every k-th is evidence.
+        size = _cluster_size(self.groups[rows])
+        counts = np.add.reduceat(weights[rows], np.arange(0, len(rows), size)).cumsum() / size
+        return scores[rows[::size]], counts
 
 
-def independent(scores: Float64s, groups: Int64s) -> Float64s:
-    """Where the top scores come in clumps of k from one group, only every k-th is evidence."""
-    order = np.argsort(-scores, kind="stable")
-    ranked = groups[order]
-    debuts = np.sort(np.unique(ranked, return_index=True)[1])
-    top = ranked[: debuts[_TAIL_GROUPS]] if len(debuts) > _TAIL_GROUPS else ranked
-    clump = int(np.median(np.unique(top, return_counts=True)[1]))
-    return scores[order[::clump]]
+def normal_hosts_needed(max_fpr: float, confidence: float = CONFIDENCE) -> int:
+    """Count the normal hosts that it takes for their highest score to be a tolerance limit."""
+    return math.ceil(math.log(1 - confidence) / math.log1p(-max_fpr))
 
 
-def normal_hosts_needed(max_fpr: float) -> int:
-    """With fewer, a new normal host outscores them all more often than `max_fpr`."""
-    return math.ceil(1 / max_fpr) - 1
+def _cluster_size(ranked_groups: Int64s) -> int:
+    """Return how many hosts each of the highest-scoring groups typically has at the top."""
+    first_places = np.sort(np.unique(ranked_groups, return_index=True)[1])
+    if len(first_places) > _TAIL_GROUPS:
+        ranked_groups = ranked_groups[: first_places[_TAIL_GROUPS]]
+    return int(np.median(np.unique(ranked_groups, return_counts=True)[1]))
 
 
-def threshold_for(normal_scores: Float64s, max_fpr: float) -> float:
-    """The lowest threshold, from 0 up, that new normal hosts exceed at no more than `max_fpr`.
+def _tolerance_limit(
+    descending: Float64s, counts: Float64s, max_fpr: float, confidence: float
+) -> float:
+    """Return the score at the deepest rank that keeps to the rate, and at least 0.
 
-    A new host beats the k-th highest of n like it with probability k / (n + 1), or less if
-    scores tie, since a tie is not spam.
+    The k-th highest of n scores keeps to it if at least k of them fall in the top `max_fpr` of all
+    normal hosts. That is a binomial probability, which is solved here for a fractional k.
     """
-    descending = np.sort(normal_scores)[::-1]
-    rank = (len(descending) + 1) * max_fpr
-    if len(descending) < normal_hosts_needed(max_fpr):
-        return _beyond_the_highest(descending, rank)
-    return max(0.0, float(descending[max(1, int(rank)) - 1]))
+    hosts, needed = counts[-1], normal_hosts_needed(max_fpr, confidence)
+    if hosts < needed:
+        return _beyond_the_highest(descending, hosts / needed)
+    rank = 1 + bdtrik(1 - confidence, hosts, max_fpr)
+    return max(0.0, float(np.interp(rank, counts, descending)))
 
 
 def _beyond_the_highest(descending: Float64s, rank: float) -> float:

@@ -21,13 +21,13 @@ class Settings:
     generations: int | None = None
     """The longest that the search may run. None leaves it to the recipe."""
     max_fpr: float = 0.002
-    """The share of normal hosts that may be labelled spam."""
+    """The highest share of normal hosts that may be labelled spam."""
     threshold: float | None = None
-    """Used as it is, in place of one calibrated to `max_fpr`."""
+    """If given, this is used in place of a threshold calibrated to `max_fpr`."""
     reserve: float = 0.2
     seed: int = 0
     jobs: int | None = None
-    """None is one for each core. It never changes the model."""
+    """The number of threads, or None for one on each core. It never changes the model."""
     keep: tuple[str, ...] = ()
     """Columns to train on even though they give away the label."""
 
@@ -50,7 +50,7 @@ class Settings:
                 raise SpamicityError(f"--{option} must be {expected}, not {getattr(self, name)}")
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """Random numbers that follow from the seed, and are unrelated to any other purpose's."""
+        """Make a generator that follows from the seed, and is unrelated to other purposes'."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
     @property

@@ -1,5 +1,6 @@
-"""From a labelled table to a model: reserve, search, calibrate, fit, validate."""
+"""Turn a labelled table into a model: reserve, search, fit, calibrate and validate."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -7,10 +8,14 @@ import numpy as np
 from spamicity.jobs import Progress, silent
 from spamicity.kernels import Bools, Float64s, Int64s
 from spamicity.model import Manifest, Model, TrainingData
-from trainer.data import checks, splits
+from spamicity.model.figures import with_interval
+from trainer import unlabelled
+from trainer.calibration import normal_hosts_needed
+from trainer.data import checks, provenance, splits
+from trainer.data.coverage import SKEWED_LABELS, Coverage, with_unlabelled
 from trainer.data.labelled import LabelledHosts
-from trainer.fitting import fit, with_references
-from trainer.measure import evaluation
+from trainer.fitting import Fitted, fit, with_references
+from trainer.measure.assessment import ScoredTable, score_hosts
 from trainer.settings import Settings
 
 # Fewer reserved hosts than this give a poor picture of how new hosts will score.
@@ -18,13 +23,19 @@ _FEWEST_TYPICAL_SCORES = 300
 
 
 def train(table: LabelledHosts, settings: Settings, progress: Progress = silent) -> Model:
-    """An unpublished model, with validation figures from the reserved hosts.
+    """Make an unpublished model, with validation figures from the reserved hosts.
 
     The same table, settings and seed give the same trees, whatever `settings.jobs` is.
     """
+    table, coverage = hosts_to_use(table, settings)
     groups, reserved = splits.groups(table), splits.is_reserved(table, settings.reserve)
-    checks.require_trainable(table, groups, reserved, settings.keep)
-    return build(table, groups, reserved, settings, progress)
+    checks.require_trainable(table, groups, reserved, settings.keep, coverage.labelled)
+    return build(table, groups, reserved, settings, progress, coverage)
+
+
+def hosts_to_use(table: LabelledHosts, settings: Settings) -> tuple[LabelledHosts, Coverage]:
+    """Add the table's unlabelled hosts, unless the labelled ones can set the threshold alone."""
+    return with_unlabelled(table, normal_hosts_needed(settings.max_fpr) / (1 - settings.reserve))
 
 
 def build(
@@ -33,45 +44,81 @@ def build(
     reserved: Bools,
     settings: Settings,
     progress: Progress = silent,
+    coverage: Coverage | None = None,
 ) -> Model:
-    """`train` after its checks. Each class needs two groups that are not reserved."""
-    fitted = fit(table.take(~reserved), groups[~reserved], settings, progress)
-    ensemble, calibrated = fitted.ensemble, fitted.calibration
-    threshold = calibrated.threshold(settings.max_fpr) if calibrated else settings.threshold or 0
+    """Do the work of `train`, after its checks. Each class needs two groups not reserved."""
+    coverage = coverage or Coverage.complete(table)
+    training = table.take(~reserved)
+    fitted = fit(training, groups[~reserved], settings, progress)
+    manifest = _manifest(table, coverage, reserved, fitted, settings)
 
     held_out = splits.unseen(table, reserved)
-    is_spam, scores = table.is_spam[held_out], ensemble.spamicity(table.features[held_out])
-    validation = None
-    if is_spam.any() and not is_spam.all():
-        validation = evaluation.figures(is_spam, scores, threshold, groups[held_out])
+    scores = fitted.ensemble.spamicity(table.features, table.terms)
+    typical_scores: Float64s | None = scores[held_out]
+    if held_out.sum() < _FEWEST_TYPICAL_SCORES:
+        typical_scores = fitted.calibration.out_of_fold if fitted.calibration else None
+    model = with_references(Model.of(manifest, fitted.ensemble), training, typical_scores)
+    marks = provenance.table_marks(table, coverage.answered, scores)
+    model = replace(model, reference=model.reference | marks)
+    if not held_out.any():
+        return model
+    return _validated(
+        score_hosts(model, table.take(held_out), groups[held_out], coverage.take(held_out))
+    )
 
-    manifest = Manifest(
+
+def _manifest(
+    table: LabelledHosts, coverage: Coverage, reserved: Bools, fitted: Fitted, settings: Settings
+) -> Manifest:
+    threshold, median_threshold = settings.threshold or 0, None
+    cautions = [*fitted.plan.cautions, *([SKEWED_LABELS] if coverage.skewed else [])]
+    if fitted.calibration:
+        in_training, rate = coverage.take(~reserved), settings.max_fpr
+        calibration = unlabelled.weighted(fitted.calibration, in_training, rate)
+        threshold, median_threshold = calibration.threshold(rate), calibration.threshold(rate, 0.5)
+        cautions += calibration.cautions(rate)
+        cautions += unlabelled.cautions(calibration, in_training, threshold)
+    has_gaps = np.isnan(table.features)[~reserved].sum(axis=0)
+    return Manifest(
         features=table.names,
-        features_with_gaps=tuple(
-            compress(table.names, np.isnan(table.features)[~reserved].sum(axis=0))
-        ),
+        features_with_gaps=tuple(compress(table.names, has_gaps)),
         feature_set=table.feature_set,
-        leaves=ensemble.leaves,
+        leaves=fitted.ensemble.leaves,
         threshold=threshold,
         recipe=settings.recipe,
         selector=settings.selector,
         seed=settings.seed,
-        max_fpr=settings.max_fpr if settings.threshold is None else None,
+        max_fpr=settings.max_fpr if fitted.calibration else None,
+        median_threshold=median_threshold,
         subsets=fitted.subsets,
         search=fitted.plan.selection.history,
         data=TrainingData(
             fingerprint=splits.fingerprint(table),
             spam_hosts=int(table.is_spam.sum()),
-            normal_hosts=int((~table.is_spam).sum()),
+            normal_hosts=int((coverage.labelled & ~table.is_spam).sum()),
+            unlabelled_hosts=coverage.unlabelled_hosts,
             reserve=settings.reserve,
         ),
-        validation=validation,
-        cautions=(
-            *fitted.plan.cautions,
-            *(calibrated.cautions(settings.max_fpr) if calibrated else ()),
-        ),
+        cautions=tuple(cautions),
     )
-    typical_scores: Float64s | None = scores
-    if len(scores) < _FEWEST_TYPICAL_SCORES:
-        typical_scores = calibrated.out_of_fold if calibrated else None
-    return with_references(Model(manifest, ensemble.forest), table.take(~reserved), typical_scores)
+
+
+def _validated(held_out: ScoredTable) -> Model:
+    """Add the figures of the reserved hosts, and a caution if they contradict the rate."""
+    manifest, rows = held_out.model.manifest, held_out.scored
+    if held_out.coverage.skewed:
+        counts = held_out.skewed_figures(rows)
+        manifest = manifest.model_copy(update={"skewed_validation": counts})
+        blocked = f"at least {counts.least_false_positive_rate:.2%}"
+    elif held_out.has_both_classes(rows & held_out.coverage.labelled):
+        figures = held_out.figures(rows & held_out.coverage.labelled)
+        manifest = manifest.model_copy(update={"validation": figures})
+        blocked = with_interval(figures.false_positive_rate, ".2%")
+    if manifest.exceeds_max_fpr:
+        caution = (
+            f"this model does not keep to --max-fpr {manifest.max_fpr:g}: it blocks {blocked} of"
+            " the reserved normal hosts; `spamicity evaluate --report` names them, so check"
+            " their labels, or add more hosts like them"
+        )
+        manifest = manifest.model_copy(update={"cautions": (caution, *manifest.cautions)})
+    return replace(held_out.model, manifest=manifest)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from spamicity.limits import MAX_FEATURES
-from spamicity.model.figures import Figures, Frozen
+from spamicity.model.figures import Figures, Frozen, SkewedFigures
 
 FORMAT_VERSION = 2
 
@@ -20,6 +20,8 @@ class TrainingData(Frozen):
     spam_hosts: int
     normal_hosts: int
     reserve: float
+    unlabelled_hosts: int = 0
+    """The hosts without a label, if training drew on them."""
 
 
 class Generation(Frozen):
@@ -49,9 +51,22 @@ class Manifest(Frozen):
     seed: int
     max_fpr: float | None = None
     """The rate that the threshold was calibrated to; None if the user gave the threshold."""
+    median_threshold: float | None = None
+    """The threshold that would be as likely to miss that rate as to keep it."""
     subsets: tuple[tuple[str, ...], ...] = ()
     search: tuple[Generation, ...] = ()
     data: TrainingData | None = None
     validation: Figures | None = None
+    skewed_validation: SkewedFigures | None = None
+    """This takes the place of `validation` if the labelled hosts are no sample of the crawl."""
     cautions: tuple[str, ...] = ()
     """What training found that whoever relies on the model should know."""
+
+    @property
+    def exceeds_max_fpr(self) -> bool:
+        """Whether more of the reserved normal hosts were blocked than chance can explain."""
+        if self.max_fpr is None:
+            return False
+        if self.skewed_validation:
+            return self.skewed_validation.least_false_positive_rate > self.max_fpr
+        return bool(self.validation and self.validation.false_positive_rate.low > self.max_fpr)

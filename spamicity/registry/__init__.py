@@ -1,5 +1,5 @@
 """Where models are kept: a folder or an S3 prefix."""
 
-from spamicity.registry.versions import Registry, Superseded, new_needs, repeats
+from spamicity.registry.versions import Registry, Superseded
 
-__all__ = ["Registry", "Superseded", "new_needs", "repeats"]
+__all__ = ["Registry", "Superseded"]

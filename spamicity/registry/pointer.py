@@ -1,7 +1,7 @@
 """The one file of a registry that changes: which model is current, and which were before."""
 
 from datetime import UTC, datetime
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Literal, Self
 
 import msgspec
@@ -13,7 +13,7 @@ Action = Literal["promote", "rollback"]
 
 
 class Change(msgspec.Struct, frozen=True):
-    """From this moment, this version was current."""
+    """The moment at which a version became current."""
 
     at: datetime
     action: Action
@@ -27,7 +27,9 @@ class Pointer(msgspec.Struct, frozen=True):
     previous: tuple[str, ...] = ()
     """Where rollbacks lead, nearest first. A model that was rolled back is not among them."""
     best: str | None = None
-    """The gate's standard: the best model since the last promotion that bypassed it."""
+    """The version that the gate named at its last promotion. One by hand clears it."""
+    baseline: str | None = None
+    """The version that was last promoted by hand, or else the first."""
     history: tuple[Change, ...] = ()
     """Oldest first."""
     pruned: tuple[str, ...] = ()
@@ -49,35 +51,30 @@ class Pointer(msgspec.Struct, frozen=True):
         }
         return left - set(self.promoted)
 
-    @property
-    def just_undone(self) -> list[str]:
-        """What the current model's return undid, if it came by a rollback. Newest first."""
-        came_back = self.history and self.history[-1].action == "rollback"
-        return self.undone_by(len(self.history) - 1) if came_back else []
-
-    @property
-    def forebears(self) -> list[str]:
-        """The previous versions, back to the last that was promoted past the gate."""
-        by_gate = {each.version: each.by_gate for each in self.history if each.action == "promote"}
-        steps = takewhile(lambda step: by_gate.get(step[0]), pairwise(self.promoted))
-        return [earlier for _, earlier in steps]
-
     def undone_by(self, place: int) -> list[str]:
-        """The versions that a rollback in the history went back past, newest first."""
+        """List the versions that a rollback in the history went back past, newest first."""
         earlier = (change.version for change in reversed(self.history[:place]))
         target = self.history[place].version
         return list(dict.fromkeys(takewhile(lambda version: version != target, earlier)))
 
     def promoting(self, version: str, best: str | None = None) -> Self:
+        """Return the pointer after a promotion. Only the gate gives `best`."""
         if version == self.current:
             return self
         previous = tuple(earlier for earlier in self.promoted if earlier != version)
-        return self._moved("promote", version, previous[:_ROLLBACKS_KEPT], best)
+        by_gate = best is not None
+        baseline = (self.baseline or self.current or version) if by_gate else version
+        change = Change(datetime.now(UTC), "promote", version, by_gate)
+        return self._after(change, previous[:_ROLLBACKS_KEPT], best, baseline)
 
     def rolling_back_to(self, version: str) -> Self:
+        """Return the pointer after a rollback to one of the previous versions."""
         place = self.previous.index(version)
-        best = None if self.best in (self.current, *self.previous[:place]) else self.best
-        return self._moved("rollback", version, self.previous[place + 1 :], best)
+        undone = (self.current, *self.previous[:place])
+        best = None if self.best in undone else self.best
+        baseline = version if self.baseline in undone else self.baseline
+        change = Change(datetime.now(UTC), "rollback", version)
+        return self._after(change, self.previous[place + 1 :], best, baseline)
 
     def shadowing(self, version: str | None) -> Self:
         return msgspec.structs.replace(self, shadow=version)
@@ -86,16 +83,15 @@ class Pointer(msgspec.Struct, frozen=True):
         previous = tuple(earlier for earlier in self.previous if earlier not in versions)
         return msgspec.structs.replace(self, previous=previous, pruned=versions)
 
-    def _moved(
-        self, action: Action, version: str, previous: tuple[str, ...], best: str | None
+    def _after(
+        self, change: Change, previous: tuple[str, ...], best: str | None, baseline: str | None
     ) -> Self:
-        by_gate = action == "promote" and best is not None
-        change = Change(datetime.now(UTC), action, version, by_gate)
         return msgspec.structs.replace(
             self,
-            current=version,
-            shadow=None if self.shadow == version else self.shadow,
+            current=change.version,
+            shadow=None if self.shadow == change.version else self.shadow,
             previous=previous,
             best=best,
+            baseline=baseline,
             history=(*self.history, change)[-_CHANGES_KEPT:],
         )

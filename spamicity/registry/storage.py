@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,10 +17,12 @@ from spamicity.errors import SpamicityError
 from spamicity.files import replacing
 
 Edit = Callable[[bytes | None], bytes]
-"""From a file's content, or None if it is absent, to its new content. It may be called again."""
+"""Takes a file's content, or None, and returns its new content. It may be called again."""
 
 _SECONDS_TO_WAIT_FOR_OTHER_WRITERS = 30
 _LOST_RACE_CODES = ("PreconditionFailed", "ConditionalRequestConflict")
+_NOT_MODIFIED_CODES = ("304", "NotModified")
+_ROOM_FOR_A_MODEL_BYTES = 2_000_000
 
 
 class TooLarge(SpamicityError):
@@ -29,8 +32,17 @@ class TooLarge(SpamicityError):
 class Storage(Protocol):
     """Names are relative, with slashes. A storage that cannot be used raises SpamicityError."""
 
+    locks: bool
+    """Whether other writers wait during an update. If not, the loser of a race starts again."""
+
     def read(self, name: str, max_bytes: int) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or None if there is no such file."""
+
+    def poll(self, name: str, max_bytes: int) -> bytes | None:
+        """Do what `read` does, for a small file that is read often and seldom changes."""
+
+    def check_writable(self) -> None:
+        """Try a write that changes no model."""
 
     def write(self, name: str, content: bytes) -> None:
         """Create or replace a file, atomically and durably."""
@@ -39,7 +51,7 @@ class Storage(Protocol):
         """Replace a small file, with no other update between reading and writing it."""
 
     def names(self, name: str) -> list[str]:
-        """The files and folders in a folder."""
+        """List the files and folders in a folder."""
 
     def remove(self, name: str) -> None:
         """Delete a folder with all that it holds."""
@@ -60,6 +72,10 @@ def storage_at(location: str) -> Storage:
 
 
 class Folder:
+    """A folder on a local or network disk."""
+
+    locks = True
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -68,6 +84,18 @@ class Folder:
             _check_size(name, os.fstat(file.fileno()).st_size, max_bytes)
             return file.read()
         return None
+
+    def poll(self, name: str, max_bytes: int) -> bytes | None:
+        return self.read(name, max_bytes)
+
+    def check_writable(self) -> None:
+        versions = (self._root / "versions").absolute()
+        with self._reaching():
+            nearest = next(folder for folder in (versions, *versions.parents) if folder.exists())
+            with tempfile.TemporaryFile(dir=nearest) as file:
+                file.write(os.urandom(_ROOM_FOR_A_MODEL_BYTES))
+                file.flush()
+                os.fsync(file.fileno())
 
     def write(self, name: str, content: bytes) -> None:
         path = self._root / name
@@ -105,32 +133,47 @@ class Folder:
 
 
 class Bucket:
-    """Endpoint, region and credentials come from the usual AWS variables and files."""
+    """An S3 prefix. Endpoint, region and credentials come from the usual AWS settings."""
+
+    locks = False
 
     def __init__(self, path: str) -> None:
         self._path = path.strip("/")
+        self._polled: dict[str, tuple[bytes | None, str | None]] = {}
 
     def read(self, name: str, max_bytes: int) -> bytes | None:
         return self._get(name, max_bytes)[0]
+
+    def poll(self, name: str, max_bytes: int) -> bytes | None:
+        known = self._polled.get(name, (None, None))
+        content, etag = self._get(name, max_bytes, known)
+        self._polled[name] = content, etag
+        return content
+
+    def check_writable(self) -> None:
+        self._require_conditional_writes()
+        self.write("write-test", b"")  # It stays, as training may have no right to delete.
 
     def write(self, name: str, content: bytes) -> None:
         with self._reaching():
             self._call("put_object", name, Body=content)
 
     def update(self, name: str, edit: Edit) -> None:
+        self._require_conditional_writes()
         deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_OTHER_WRITERS
         while time.monotonic() < deadline:
             content, etag = self._get(name)
-            condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
             edited = edit(content)
-            with self._reaching(), _ignoring(*_LOST_RACE_CODES):
-                self._call("put_object", name, Body=edited, **condition)
+            if self._put_if_unchanged(name, edited, etag):
                 return
             # A write whose answer was lost is sent again, and then loses the race to itself.
             if self._get(name)[0] == edited:
                 return
             time.sleep(random.uniform(0, 0.1))
-        raise SpamicityError(f"other jobs keep changing the registry s3://{self._path}: try again")
+        raise SpamicityError(
+            f"other jobs keep changing the registry s3://{self._path}, "
+            "or its server refuses every conditional write: try again"
+        )
 
     def names(self, name: str) -> list[str]:
         prefix = f"{self._path}/{name}/"
@@ -163,8 +206,13 @@ class Bucket:
         bucket, _, key = f"{self._path}/{name}".partition("/")
         return self._s3.call_s3(method, Bucket=bucket, Key=key, **options)
 
-    def _get(self, name: str, max_bytes: float = float("inf")) -> tuple[bytes | None, str | None]:
-        """The content and its ETag, from one request, so that they belong together."""
+    def _get(
+        self,
+        name: str,
+        max_bytes: float = float("inf"),
+        known: tuple[bytes | None, str | None] = (None, None),
+    ) -> tuple[bytes | None, str | None]:
+        """Fetch the content and its ETag in one request, unless the `known` ones still hold."""
         from fsspec.asyn import sync
 
         async def download(response: Any) -> bytes:
@@ -172,10 +220,33 @@ class Bucket:
                 _check_size(name, response["ContentLength"], max_bytes)
                 return bytes(await response["Body"].read())
 
+        condition = {"IfNoneMatch": known[1]} if known[1] else {}
         with self._reaching(), _ignoring("NoSuchKey"):
-            response = self._call("get_object", name)
-            return sync(self._s3.loop, download, response), response["ETag"]
+            with _ignoring(*_NOT_MODIFIED_CODES):
+                response = self._call("get_object", name, **condition)
+                return sync(self._s3.loop, download, response), response["ETag"]
+            return known
         return None, None
+
+    def _put_if_unchanged(self, name: str, content: bytes, etag: str | None) -> bool:
+        conditions = [{"IfNoneMatch": "*"}]
+        if etag:  # Some servers match an ETag only without its quotes.
+            conditions = [{"IfMatch": etag}, {"IfMatch": etag.strip('"')}]
+        for condition in conditions:
+            with self._reaching(), _ignoring(*_LOST_RACE_CODES):
+                self._call("put_object", name, Body=content, **condition)
+                return True
+        return False
+
+    def _require_conditional_writes(self) -> None:
+        """Refuse an old botocore, with which s3fs would drop the condition without a word."""
+        with self._reaching():
+            put_object = self._s3.s3.meta.service_model.operation_model("PutObject")
+        if "IfMatch" not in put_object.input_shape.members:
+            raise SpamicityError(
+                "this version of botocore cannot make conditional writes, so two jobs could undo "
+                "each other's changes: install aiobotocore 2.19 or later"
+            )
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -193,7 +264,7 @@ class Bucket:
 
 @contextmanager
 def _ignoring(*s3_error_codes: str) -> Iterator[None]:
-    """s3fs turns different answers into the same OSError, so look at the one behind it."""
+    """Suppress these S3 errors. s3fs turns many into the same OSError, so look at its cause."""
     try:
         yield
     except OSError as error:

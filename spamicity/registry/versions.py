@@ -7,13 +7,11 @@ killed at any point leaves a valid registry. Reading never writes.
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 
-from spamicity.columns import name_key
 from spamicity.errors import BadModel, SpamicityError
 from spamicity.limits import MAX_MODEL_BYTES
 from spamicity.model import Manifest, Model
@@ -24,7 +22,9 @@ from spamicity.registry.storage import TooLarge, storage_at
 
 _POINTER = "pointer.json"
 _MAX_JSON_BYTES = artifact.MAX_MANIFEST_BYTES
-_LONGEST_UPLOAD = timedelta(days=1)
+
+Choice = Callable[[Pointer], Iterable[str]]
+"""Picks versions, given the pointer. It is called again if another job changes the pointer."""
 
 _is_layout_id = re.compile(r"[0-9a-f]{16}").fullmatch
 
@@ -41,11 +41,11 @@ class Registry:
         self._storage = storage_at(self.location)
 
     def pointer(self) -> Pointer:
-        """One small read. A registry that does not exist yet has an empty pointer."""
-        return self._parse_pointer(self._storage.read(_POINTER, _MAX_JSON_BYTES))
+        """Read the pointer, which is cheap to repeat. A new registry has an empty one."""
+        return self._parse_pointer(self._storage.poll(_POINTER, _MAX_JSON_BYTES))
 
     def load(self, version: str | None = None) -> Model:
-        """The current model by default. BadModel blames the model, other errors the registry."""
+        """Load a model, by default the current one. Only BadModel puts the blame on the model."""
         version = version or self._promoted()[0]
         try:
             manifest = self._read(version, "manifest.json", _MAX_JSON_BYTES)
@@ -62,20 +62,37 @@ class Registry:
         return model
 
     def load_last_good(self) -> tuple[Model, list[str]]:
-        """The current model, else the nearest good previous one; and what is wrong with others."""
-        model, errors = self._first_good(self._promoted())
+        """Load the current model or the nearest good one before it, with any errors on the way."""
+        model, errors = self.first_good(self._promoted())
         if model is None:
             raise BadModel(f"no promoted model is good: {errors[0]}")
         return model, errors
 
     def versions(self) -> list[str]:
-        """Every version's name, whole or not, oldest first."""
+        """List every version's name, whole or not, oldest first."""
         return sorted(filter(artifact.is_version, self._storage.names("versions")))
 
     def manifests(self) -> list[Manifest]:
-        """Those that can be read, oldest first. Checksums are not verified."""
-        manifests = filter(None, map(self._manifest, self.versions()))
+        """List the manifests that can be read, oldest first. Checksums are not verified."""
+        manifests = filter(None, map(self.manifest, self.versions()))
         return sorted(manifests, key=lambda manifest: manifest.created_at.timestamp())
+
+    def manifest(self, version: str) -> Manifest | None:
+        """Read a version's manifest without verifying it, or return None if that fails."""
+        with suppress(BadModel, TooLarge):
+            manifest = artifact.read_manifest(self._read(version, "manifest.json", _MAX_JSON_BYTES))
+            return manifest if manifest.version == version else None
+        return None
+
+    def first_good(self, versions: Iterable[str]) -> tuple[Model | None, list[str]]:
+        """Load the first good one of these models, and say what is wrong with those before it."""
+        errors: list[str] = []
+        for version in versions:
+            try:
+                return self.load(version), errors
+            except BadModel as error:
+                errors.append(str(error))
+        return None, errors
 
     def store(self, model: Model) -> Model:
         """Add a version without putting it to use, and return it as it will be loaded."""
@@ -86,27 +103,17 @@ class Registry:
         self._storage.write(f"{folder}/manifest.json", files.manifest)
         return stored
 
-    def publish(
-        self, model: Model, *, promote: bool = False, allow_new_features: bool = False
-    ) -> Model:
+    def publish(self, model: Model, *, promote: bool = False) -> Model:
         """Store a model. It becomes current if asked, or if there is no current model."""
         stored = self.store(model)
-        if promote:
-            self.promote(stored.manifest.version, allow_new_features=allow_new_features)
-        else:
-            with suppress(Superseded):
-                self.promote(stored.manifest.version, since=Pointer())
+        with suppress(Superseded):
+            self.promote(stored.manifest.version, since=None if promote else Pointer())
         return stored
 
     def promote(
-        self,
-        version: str,
-        *,
-        allow_new_features: bool = False,
-        since: Pointer | None = None,
-        best: str | None = None,
+        self, version: str, *, since: Pointer | None = None, best: str | None = None
     ) -> Pointer:
-        """Make a good model current. With `since`, only if that pointer's model still is.
+        """Make a good model current. With `since`, raise Superseded unless its model still is.
 
         `best` is for the gate, which names the standard for its next run.
         """
@@ -115,40 +122,25 @@ class Registry:
         def edit(pointer: Pointer) -> Pointer:
             if since is not None and pointer.current != since.current:
                 raise Superseded(f"another job made {pointer.current} current meanwhile")
-            model = self._usable(version, pointer)
-            serving, _ = self._first_good(pointer.promoted)
-            if serving and not allow_new_features and (needs := new_needs(model, serving)):
-                raise SpamicityError(
-                    f"model {version} is stored but not promoted: {needs}; once producers send "
-                    f"them, run `spamicity models promote {version} --allow-new-features`"
-                )
+            self._usable(version, pointer)
             return pointer.promoting(version, best)
 
         return self._update(edit)
 
-    def rollback(self) -> Pointer:
-        """Return to `rollback_target`. Each call walks further back."""
+    def rollback(self, choices: Choice = attrgetter("previous")) -> Pointer:
+        """Return to the first good model among these of the previous ones."""
         self._promoted()
 
         def edit(pointer: Pointer) -> Pointer:
-            if (target := self.rollback_target(pointer)) is None:
+            target, _ = self.first_good(choices(pointer))
+            if target is None:
                 raise SpamicityError(
                     "there is no good earlier model to roll back to: "
                     "choose one from `spamicity models list` and promote it"
                 )
-            return pointer.rolling_back_to(target)
+            return pointer.rolling_back_to(target.manifest.version)
 
         return self._update(edit)
-
-    def rollback_target(self, pointer: Pointer) -> str | None:
-        """The nearest good previous model, passing over repeats of the current one if it can.
-
-        Each night that the table stands still adds a repeat, and going back to one undoes nothing.
-        """
-        current = self._manifest(pointer.current) if pointer.current else None
-        others = (each for each in pointer.previous if not repeats(self._manifest(each), current))
-        model, _ = self._first_good(chain(others, pointer.previous))
-        return model.manifest.version if model else None
 
     def set_shadow(self, version: str | None) -> Pointer:
         """Have services score a good model beside the current one; None stops that."""
@@ -161,34 +153,32 @@ class Registry:
 
         return self._update(edit)
 
-    def prune(self, keep: int = 10) -> list[str]:
-        """Delete all but the newest `keep` models and those in use, and return their versions."""
+    def delete(self, choose: Choice) -> list[str]:
+        """Delete the chosen versions while no other job can put them to use, and return them."""
         self._require_models()
 
-        def edit(pointer: Pointer) -> Pointer:
-            whole = [manifest.version for manifest in reversed(self.manifests())]
-            spared = {pointer.current, pointer.shadow, pointer.best, *pointer.previous[:1]}
-            spared.add(self.rollback_target(pointer))
-            spared.update(pointer.just_undone)  # The gate needs them to keep their like out.
-            spared.update([version for version in whole if version not in pointer.pruned][:keep])
-            # A recent version without a manifest may be one that another job is still writing.
-            recent = f"{datetime.now(UTC) - _LONGEST_UPLOAD:{artifact.VERSION_TIME_FORMAT}}"
-            doomed = tuple(
-                version
-                for version in self.versions()
-                if version not in spared
-                and (version in whole or version in pointer.pruned or version < recent)
-            )
-            return pointer.pruning(doomed)
+        def remove(versions: Iterable[str]) -> None:
+            for version in versions:
+                self._storage.remove(f"versions/{version}")
 
-        # Marked before they are deleted, or another job could promote one in between.
-        doomed = self._update(edit).pruned
-        for version in doomed:
-            self._storage.remove(f"versions/{version}")
-        return list(doomed)
+        def edit(pointer: Pointer) -> Pointer:
+            chosen = tuple(choose(pointer))
+            if self._storage.locks:
+                remove(chosen)  # On a full disk, this makes room for the new pointer.
+            return pointer.pruning(chosen)
+
+        # Without a lock they are marked first, or another job could promote one in between.
+        marked = self._update(edit).pruned
+        remove(marked)
+        return list(marked)
+
+    def check_writable(self) -> None:
+        """Raise SpamicityError now if storing a model would fail later."""
+        self.pointer()
+        self._storage.check_writable()
 
     def save_layout(self, layout: Layout) -> None:
-        """Write only if it is new, so that producers of a known layout need no write access."""
+        """Store a layout if it is new. Producers of a known layout need no write access."""
         if self.load_layout(layout.id) is None:
             self._storage.write(f"layouts/{layout.id}.json", msgspec.json.encode(layout))
 
@@ -197,7 +187,7 @@ class Registry:
         return set(filter(_is_layout_id, names))
 
     def load_layout(self, layout_id: str) -> Layout | None:
-        """None unless the registry holds exactly this layout. The id may be any text."""
+        """Load the layout with this id, which may be any text, or return None."""
         if not _is_layout_id(layout_id):
             return None
         with suppress(msgspec.DecodeError, UnicodeError, TooLarge):
@@ -207,7 +197,8 @@ class Registry:
         return None
 
     def _promoted(self) -> tuple[str, ...]:
-        if not (promoted := self.pointer().promoted):
+        promoted = self.pointer().promoted
+        if not promoted:
             raise SpamicityError(
                 f"the registry {self.location} has no current model: "
                 "check its location, or make one with `spamicity train`"
@@ -215,31 +206,17 @@ class Registry:
         return promoted
 
     def _require_models(self) -> None:
-        """A registry that is not there, as on a lost mount, is not a model's fault."""
+        """Blame the registry, and no model, if it is not there at all, as on a lost mount."""
         if not self.versions():
             self._promoted()
 
     def _read(self, version: str, name: str, max_bytes: int) -> bytes:
         if not artifact.is_version(version):
             raise BadModel("that is not a version's name")
-        if (content := self._storage.read(f"versions/{version}/{name}", max_bytes)) is None:
+        content = self._storage.read(f"versions/{version}/{name}", max_bytes)
+        if content is None:
             raise BadModel(f"{self.location} has no {name} for it")
         return content
-
-    def _manifest(self, version: str) -> Manifest | None:
-        with suppress(BadModel, TooLarge):
-            manifest = artifact.read_manifest(self._read(version, "manifest.json", _MAX_JSON_BYTES))
-            return manifest if manifest.version == version else None
-        return None
-
-    def _first_good(self, versions: Iterable[str]) -> tuple[Model | None, list[str]]:
-        errors: list[str] = []
-        for version in versions:
-            try:
-                return self.load(version), errors
-            except BadModel as error:
-                errors.append(str(error))
-        return None, errors
 
     def _usable(self, version: str, pointer: Pointer) -> Model:
         if version in pointer.pruned:
@@ -265,24 +242,3 @@ class Registry:
                 f"{_POINTER} in {self.location} is corrupt ({error}): "
                 "restore it, or delete it and run `spamicity models promote VERSION`"
             ) from None
-
-
-def repeats(one: Manifest | None, other: Manifest | None) -> bool:
-    """Whether both are known to come from the same table and settings, and so are one model."""
-    if one is None or other is None or one.data is None:
-        return False
-    identity = {"version", "checksum", "created_at"}
-    return one.model_dump(exclude=identity) == other.model_dump(exclude=identity)
-
-
-def new_needs(model: Model, serving: Model) -> str | None:
-    """What `model` needs in a record that producers feeding `serving` may not send."""
-    if model.manifest.feature_set not in (None, serving.manifest.feature_set):
-        return (
-            f"it needs features of the set {model.manifest.feature_set}, unlike the current model"
-        )
-    known = set(map(name_key, serving.manifest.features))
-    if not (new := [name for name in model.used_features if name_key(name) not in known]):
-        return None
-    names = ", ".join(new[:5]) + (f" and {len(new) - 5} more" if len(new) > 5 else "")
-    return f"it needs features that the current model was not trained with ({names})"

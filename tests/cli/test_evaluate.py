@@ -122,7 +122,8 @@ def test_a_features_name_stays_text_in_the_report(evaluate, tmp_path):
 
 
 def test_a_report_never_overwrites_a_table(evaluate, tmp_path):
-    (table := tmp_path / "links.csv").write_text("host,links\n")
+    table = tmp_path / "links.csv"
+    table.write_text("host,links\n")
     status, _, err = evaluate(voting_model(), TABLE, "--report", table)
     assert (status, "would overwrite" in err, table.read_text()) == (1, True, "host,links\n")
 

@@ -79,6 +79,6 @@ def test_rollback_passes_over_nightly_repeats_and_names_all_to_retract(models, t
         [first, bad[0]]
     )
 
-    assert f"spamicity retract {' '.join(reversed(bad))}\n" in models("rollback").out
+    assert f"spamicity retract {' '.join(reversed(bad))} --registry" in models("rollback").out
     pointer = Registry(tmp_path).pointer()
     assert (pointer.current, pointer.rolled_back) == (good, set(bad))

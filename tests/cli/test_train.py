@@ -2,10 +2,12 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from spamicity.registry import Registry
 from tests.trainer.tables import noisy_table, write_csv
+from trainer.data import splits
 
 QUICK = ("--recipe", "paper", "--selector", "none")
 
@@ -50,6 +52,29 @@ def test_a_second_model_becomes_current_only_with_promote(cli, hosts, registry):
     assert Registry(registry).load().manifest.seed == 2
 
 
+def test_a_model_that_its_reserved_hosts_contradict_is_stored_and_not_used(cli, tmp_path, registry):
+    table = noisy_table(1500, shift=2.5)
+    unlike_training = splits.is_reserved(table, 0.2) & ~table.is_spam & (np.arange(1500) < 300)
+    table.features[unlike_training, :2] += 3
+    hosts = write_csv(tmp_path / "t.csv", table)
+    options = ("--registry", registry, "--selector", "none", "--max-fpr", 0.01, "--promote")
+
+    status, out, err = cli("train", hosts, *options)
+
+    (version,) = Registry(registry).versions()
+    assert (status, Registry(registry).pointer().current) == (3, None)
+    assert "BUT IT BLOCKS MORE" in out
+    assert "does not keep to --max-fpr 0.01" in err
+    assert "does not keep to" in cli("models", "promote", version, "--registry", registry).err
+
+
+def test_a_registry_that_cannot_be_written_fails_before_the_table_is_read(cli, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "versions").touch()
+    status, _, err = cli("train", tmp_path / "absent.csv", "--registry", tmp_path / "models")
+    assert (status, "cannot use the registry" in err) == (1, True)
+
+
 def test_with_no_reserve_train_claims_no_accuracy(cli, hosts, registry):
     out = cli("train", hosts, "--registry", registry, *QUICK, "--reserve", 0).out
     assert "Accuracy was not measured" in out
@@ -73,7 +98,7 @@ def test_an_unusable_table_gives_one_line_and_no_registry(cli, tmp_path, registr
     assert not registry.exists()
 
 
-def test_giveaway_columns_can_be_excluded_or_kept(cli, tmp_path, registry):
+def test_leaking_columns_can_be_excluded_or_kept(cli, tmp_path, registry):
     leaky = write_csv(tmp_path / "leaky.csv", noisy_table(shift=50))
     cli("train", leaky, "--registry", registry, *QUICK, "--exclude", "f0", "--keep", "f1")
     assert Registry(registry).load().manifest.features[:2] == ("f1", "f2")

@@ -1,5 +1,6 @@
 """Every test here runs on a folder and on a real S3 server."""
 
+import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,6 +17,7 @@ from spamicity.registry.pointer import Pointer
 from spamicity.registry.storage import TooLarge, storage_at
 from tests import servers
 from tests.models import model_of, tree, voting_model
+from trainer import lifecycle
 
 
 @pytest.fixture(scope="module")
@@ -109,11 +111,11 @@ def test_promoting_a_model_that_needs_new_features_takes_a_flag(registry):
 
     for version, cause in [(needy, "fresh"), (other_set, "crawl-1")]:
         with pytest.raises(SpamicityError, match=f"{cause}.*--allow-new-features"):
-            registry.promote(version)
+            lifecycle.promote(registry, version)
     assert registry.pointer().current == first
-    assert registry.promote(needy, allow_new_features=True).current == needy
+    assert lifecycle.promote(registry, needy, allow_new_features=True).current == needy
     registry.rollback()
-    assert registry.promote(harmless).current == harmless
+    assert lifecycle.promote(registry, harmless).current == harmless
 
 
 def test_promoting_the_shadow_ends_its_shadowing(registry):
@@ -129,7 +131,7 @@ def test_prune_spares_the_current_shadow_rollback_and_newest_models_and_all_layo
     spoil(registry, broken)
     registry.save_layout(layout := Layout(("a", "b"), "set"))
 
-    assert set(registry.prune(keep=1)) == {old, unused}
+    assert set(lifecycle.prune(registry, keep=1)) == {old, unused}
 
     assert set(registry.versions()) == {shadow, fallback, broken, current, newest}
     assert registry.rollback().current == fallback
@@ -142,19 +144,19 @@ def test_prune_removes_an_abandoned_upload_but_not_one_in_progress(registry):
     spoil(registry, abandoned)
     spoil(registry, running)
 
-    assert registry.prune(keep=0) == [abandoned]
+    assert lifecycle.prune(registry, keep=0) == [abandoned]
     assert running in registry.versions()
 
 
 def test_a_model_that_is_being_pruned_cannot_be_promoted(registry, monkeypatch):
     doomed, _, current = promoted(registry, 3)
     monkeypatch.setattr(registry._storage, "remove", lambda name: None)
-    registry.prune(keep=0)
+    lifecycle.prune(registry, keep=0)
 
     with pytest.raises(SpamicityError, match="was pruned"):
         registry.promote(doomed)
     assert registry.pointer().current == current
-    assert Registry(registry.location).prune() == [doomed]
+    assert lifecycle.prune(Registry(registry.location)) == [doomed]
 
 
 def test_jobs_at_once_lose_no_promotion(registry):
@@ -218,7 +220,11 @@ def test_a_file_past_its_limit_is_refused_unread(registry):
 def test_a_corrupt_pointer_is_an_error_and_never_an_empty_registry(registry):
     promoted(registry, 1)
     storage_at(registry.location).write("pointer.json", b'{"current": "2')
-    for action in (registry.pointer, registry.prune, lambda: registry.publish(voting_model())):
+    for action in (
+        registry.pointer,
+        lambda: lifecycle.prune(registry),
+        lambda: registry.publish(voting_model()),
+    ):
         with pytest.raises(SpamicityError, match=r"pointer\.json .* is corrupt"):
             action()
 
@@ -235,3 +241,65 @@ def test_a_wrong_secret_gives_one_line_that_does_not_show_it(s3_endpoint, monkey
     with pytest.raises(SpamicityError, match=r"signature.*credentials") as caught:
         Registry("s3://models/x").pointer()
     assert "mistyped" not in str(caught.value)
+
+
+def test_a_pointer_from_before_baselines_opens_and_gains_one_at_the_gate(registry):
+    first, second = promoted(registry, 2)
+    storage = storage_at(registry.location)
+    stored = json.loads(storage.read("pointer.json", 10**6))
+    del stored["baseline"]
+    storage.write("pointer.json", json.dumps(stored).encode())
+
+    assert (registry.pointer().promoted, registry.pointer().baseline) == ((second, first), None)
+    third = registry.store(voting_model(seed=9)).manifest.version
+    assert registry.promote(third, best=third).baseline == second
+    assert [registry.rollback().baseline, registry.rollback().baseline] == [second, first]
+
+
+def test_checking_for_write_access_adds_no_model(registry):
+    registry.check_writable()
+    assert (registry.versions(), registry.pointer()) == ([], Pointer())
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    servers.point_at_s3(monkeypatch, s3_endpoint)
+    return Registry(f"s3://models/{uuid.uuid4().hex}")
+
+
+def test_an_unchanged_pointer_is_not_downloaded_again(bucket, monkeypatch):
+    (first,) = promoted(bucket, 1)
+    downloads, call = [], bucket._storage._call
+
+    def counting(*arguments, **options):
+        response = call(*arguments, **options)
+        downloads.append(response["ContentLength"])
+        return response
+
+    monkeypatch.setattr(bucket._storage, "_call", counting)
+    assert [bucket.pointer().current for _ in range(5)] == [first] * 5
+    second = Registry(bucket.location).publish(voting_model(seed=1), promote=True).manifest.version
+    assert (bucket.pointer().current, len(downloads)) == (second, 2)
+    storage_at(bucket.location).remove("pointer.json")
+    assert bucket.pointer() == Pointer()
+
+
+def test_a_server_that_refuses_quoted_etags_can_be_updated(bucket, monkeypatch):
+    call = bucket._storage._call
+
+    def without_quotes(method, name, **options):
+        if '"' in options.get("IfMatch", ""):
+            options["IfMatch"] = '"no such ETag"'
+        return call(method, name, **options)
+
+    monkeypatch.setattr(bucket._storage, "_call", without_quotes)
+    assert promoted(bucket, 2)[-1] == bucket.pointer().current
+
+
+def test_a_client_that_would_drop_the_condition_changes_nothing(bucket, monkeypatch):
+    first, _ = promoted(bucket, 2)
+    put_object = bucket._storage._s3.s3.meta.service_model.operation_model("PutObject")
+    monkeypatch.delitem(put_object.input_shape.members, "IfMatch")
+    with pytest.raises(SpamicityError, match=r"aiobotocore 2\.19"):
+        bucket.rollback()
+    assert bucket.pointer().previous == (first,)

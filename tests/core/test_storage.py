@@ -1,5 +1,6 @@
 """What is particular to one kind of storage."""
 
+import errno
 import os
 import random
 import shutil
@@ -14,6 +15,7 @@ from spamicity.records.packed import Layout
 from spamicity.registry import Registry
 from tests import servers
 from tests.models import voting_model
+from trainer import lifecycle
 
 PUBLISH_FOREVER = """
 import sys
@@ -81,7 +83,11 @@ def test_the_home_of_an_unknown_user_is_a_folder_like_any_other():
 def test_a_mistyped_folder_is_not_created(tmp_path):
     registry = Registry(tmp_path / "typo")
     version = "20200101-000000-00000000"
-    for action in (registry.rollback, registry.prune, lambda: registry.promote(version)):
+    for action in (
+        registry.rollback,
+        lambda: lifecycle.prune(registry),
+        lambda: registry.promote(version),
+    ):
         with pytest.raises(SpamicityError, match="check its location"):
             action()
     assert not list(tmp_path.iterdir())
@@ -113,3 +119,18 @@ def test_an_unreachable_s3_server_gives_one_line_that_blames_no_model(monkeypatc
 def test_a_location_of_another_kind_is_refused(location):
     with pytest.raises(SpamicityError, match="a folder or s3://"):
         Registry(location)
+
+
+def test_on_a_full_disk_writing_is_refused_at_once_and_prune_makes_room(tmp_path, monkeypatch):
+    registry = Registry(tmp_path)
+    oldest, *_ = [registry.publish(voting_model(seed=n), promote=True) for n in range(3)]
+
+    def fsync(descriptor):
+        if len(registry.versions()) == 3:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(SpamicityError, match="No space left"):
+        registry.check_writable()
+    assert lifecycle.prune(registry, keep=0) == [oldest.manifest.version]
+    registry.check_writable()

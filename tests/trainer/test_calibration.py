@@ -6,9 +6,15 @@ from scipy.stats import norm
 
 from spamicity.jobs import silent
 from tests.trainer.tables import noisy_table
-from trainer.calibration import Calibration, threshold_for
+from trainer.calibration import CONFIDENCE, Calibration
 from trainer.fitting import out_of_fold_scores
 from trainer.settings import Settings
+
+
+def threshold_for(normal_scores, rate, confidence=CONFIDENCE):
+    count = len(normal_scores)
+    calibration = Calibration(np.zeros(count, bool), np.arange(count), normal_scores, normal_scores)
+    return calibration.threshold(rate, confidence)
 
 
 @given(st.lists(st.floats(-1, 1), min_size=1), st.floats(0.001, 0.999))
@@ -18,15 +24,14 @@ def test_the_threshold_is_a_spamicity_from_0_up_that_at_most_the_rate_exceed(sco
     assert (np.array(scores) > threshold).mean() <= rate
 
 
-@pytest.mark.parametrize(("hosts", "least"), [(3000, 0.9), (700, 0.6), (200, 0), (40, 0)])
-def test_new_hosts_exceed_the_threshold_at_no_more_than_the_rate(hosts, least):
+@pytest.mark.parametrize(("hosts", "most"), [(6000, 0.98), (1500, 0.98), (700, 1), (40, 1)])
+def test_nineteen_thresholds_in_twenty_keep_new_hosts_within_the_rate(hosts, most):
     rng = np.random.default_rng(0)
-    thresholds = [threshold_for(rng.uniform(-1, 1, hosts), 0.002) for _ in range(1000)]
-    rate = np.mean((1 - np.array(thresholds)) / 2)
-    assert least * 0.002 <= rate <= 1.05 * 0.002
+    thresholds = [threshold_for(rng.uniform(-1, 1, hosts), 0.002) for _ in range(400)]
+    assert 0.92 <= np.mean((1 - np.array(thresholds)) / 2 <= 0.002) <= most
 
 
-@pytest.mark.parametrize(("likeness", "least"), [(0.999, 0), (0.9, 0), (0, 0.7)])
+@pytest.mark.parametrize(("likeness", "least"), [(0.999, 0), (0.9, 0), (0, 0.35)])
 def test_hosts_that_come_by_the_domain_keep_the_rate_however_alike_they_are(likeness, least):
     rng, groups, rates = np.random.default_rng(0), np.arange(4000) // 40, []
     for _ in range(300):
@@ -34,7 +39,8 @@ def test_hosts_that_come_by_the_domain_keep_the_rate_however_alike_they_are(like
         scores = np.tanh((likeness**0.5 * shared + (1 - likeness) ** 0.5 * own) / 2)
         threshold = Calibration(np.zeros(4000, bool), groups, scores, scores).threshold(0.002)
         rates.append(norm.sf(2 * np.arctanh(min(threshold, 1 - 1e-12))))
-    assert least * 0.002 <= np.mean(rates) <= 1.5 * 0.002
+    assert np.mean(np.array(rates) <= 0.002) >= 0.8
+    assert np.mean(rates) >= least * 0.002
 
 
 def test_tied_scores_at_the_top_raise_the_threshold_to_them():

@@ -22,23 +22,23 @@ def test_a_column_that_tells_the_label_is_named_with_both_remedies(leak):
     table = noisy_table()
     table.features[:, 3] = LEAKS[leak](table.is_spam)
     with pytest.raises(SpamicityError, match=r"column 'f3' gives away.*--exclude.*--keep"):
-        checks.refuse_giveaways(table, keep=())
-    checks.refuse_giveaways(table, keep=("F3",))
+        checks.refuse_leaking_columns(table, keep=())
+    checks.refuse_leaking_columns(table, keep=("F3",))
 
 
-def test_strong_constant_and_empty_columns_are_no_giveaways():
+def test_strong_constant_and_empty_columns_are_no_leaks():
     table = noisy_table(shift=2.5)
     table.features[:, 2], table.features[:, 3] = 7, np.nan
-    assert checks.giveaways(table) == []
+    assert checks.leaking_columns(table) == []
 
 
 def test_no_published_feature_is_a_giveaway(real_data):
-    assert checks.giveaways(read_labelled([real_data / "uk2007/joined.csv"])) == []
+    assert checks.leaking_columns(read_labelled([real_data / "uk2007/joined.csv"])) == []
 
 
 def test_keeping_a_column_that_is_not_there_is_refused():
     with pytest.raises(SpamicityError, match="--keep 'f9' is not among"):
-        checks.refuse_giveaways(noisy_table(), keep=("f9",))
+        checks.refuse_leaking_columns(noisy_table(), keep=("f9",))
 
 
 def test_a_table_of_one_class_is_refused():

@@ -10,12 +10,14 @@ from spamicity.model import TrainingData, drift
 from spamicity.model.forest import Forest
 from spamicity.registry import Registry
 from tests.models import model_of, tree
+from trainer import lifecycle
 from trainer.data import provenance, splits
-from trainer.data.labelled import LabelledHosts
+from trainer.data.coverage import Coverage
+from trainer.data.labelled import LabelledHosts, UnlabelledHosts
 from trainer.measure import evaluation
-from trainer.measure.assessment import try_model
-from trainer.retraining import gate
+from trainer.retraining import model_checks
 from trainer.retraining import run as retraining
+from trainer.retraining.evidence import ModelEvidence, TableEvidence
 from trainer.settings import Settings
 
 CLUES = 24
@@ -33,22 +35,26 @@ def table_of(count):
 TABLE = table_of(6000)
 
 
-def made(table=TABLE, clues=CLUES, reserve=0.2, threshold=0.3, **manifest):
+def made(table=TABLE, clues=CLUES, reserve=0.2, threshold=0.3, max_fpr=0.002, **manifest):
     """As `train` would return it: one stump for each of the first columns."""
     forest = Forest.concatenate([tree((column, 0.2, -1, 1)) for column in range(clues)])
     reserved = splits.is_reserved(table, reserve)
-    scores = model_of(forest, table.names).ensemble.spamicity(table.features[reserved])
+    scores = model_of(forest, table.names).ensemble.spamicity(table.features)
     spam, normal = int(table.is_spam.sum()), int((~table.is_spam).sum())
     model = model_of(
         forest,
         table.names,
         threshold=threshold,
+        max_fpr=max_fpr,
         data=TrainingData(fingerprint="", spam_hosts=spam, normal_hosts=normal, reserve=reserve),
-        validation=evaluation.figures(table.is_spam[reserved], scores, 0) if reserve else None,
+        validation=evaluation.figures(table.is_spam[reserved], scores[reserved], 1)
+        if reserve
+        else None,
         **manifest,
     )
-    distributions = drift.reference(model, table.features)
-    return replace(model, reference=provenance.marks(table.take(~reserved)) | distributions)
+    reference = drift.reference(model, table.features) | provenance.marks(table.take(~reserved))
+    reference |= provenance.table_marks(table, Coverage.complete(table).answered, scores)
+    return replace(model, reference=reference)
 
 
 @pytest.fixture
@@ -86,7 +92,8 @@ def test_an_empty_registry_takes_a_good_candidate_but_not_one_no_better_than_cha
     ("candidate", "expected"),
     [
         ({}, []),
-        ({"clues": 23}, []),
+        ({"clues": 23, "median_threshold": 0.3}, []),
+        ({"clues": 23}, ["recall"]),
         ({"clues": 10, "threshold": 0.6}, ["auc", "recall"]),
         ({"threshold": 0}, ["false_positives"]),
         ({"threshold": 1}, ["recall"]),
@@ -120,7 +127,7 @@ def test_small_losses_do_not_add_up_until_the_better_model_is_long_gone(
         (relabelled(np.random.default_rng(0).permutation(TABLE.is_spam)), "labels"),
         (relabelled(~TABLE.is_spam), "labels"),
         (TABLE.take(np.arange(4000)), "class_sizes"),
-        (relabelled(np.zeros(6000, bool)), "class_sizes"),
+        (relabelled(np.zeros(6000, bool)), "relabelled"),
     ],
     ids=["shuffled", "flipped", "truncated", "one class"],
 )
@@ -138,9 +145,10 @@ def test_small_losses_do_not_add_up_across_months_and_prunes(registry, failures,
     outcomes = []
     for clues in range(CLUES - 1, 11, -1):
         outcomes.append(failures(made(clues=clues, threshold=1)))
-        registry.prune(keep=0)
+        lifecycle.prune(registry, keep=0)
     assert (outcomes[0], outcomes[-1]) == ([], ["auc"])
-    is_spam = TABLE.is_spam[reserved := splits.is_reserved(TABLE, 0.2)]
+    reserved = splits.is_reserved(TABLE, 0.2)
+    is_spam = TABLE.is_spam[reserved]
     first, last = (
         evaluation.auc(is_spam, model.ensemble.spamicity(TABLE.features[reserved])).value
         for model in (made(), registry.load())
@@ -152,17 +160,18 @@ def test_small_losses_do_not_add_up_across_months_and_prunes(registry, failures,
 
 
 def test_losses_of_recall_do_not_add_up(failures):
-    candidates = (made(threshold=each, max_fpr=0.01) for each in (0.2, 0.3, 0.4))
+    candidates = (made(threshold=each, median_threshold=each - 0.1) for each in (0.2, 0.3, 0.4))
     assert list(map(failures, candidates)) == [[], [], ["recall"]]
 
 
 @pytest.mark.parametrize(("more", "passes"), [(5, True), (6, False)])
 def test_a_few_more_false_positives_are_judged_as_an_exact_sign_test_would(more, passes):
-    reserved = TABLE.take(splits.is_reserved(TABLE, 0.2))
-    current = try_model(made(threshold=1), reserved, splits.groups(reserved))
-    blocked = ~reserved.is_spam & ((~reserved.is_spam).cumsum() <= more)
-    checks = gate.check_candidate(replace(current, blocked=blocked), [current])
-    assert all(check.passed for check in checks) == passes
+    reserved, models = splits.is_reserved(TABLE, 0.2), [made(threshold=1)]
+    data = TableEvidence(TABLE, splits.groups(TABLE), Coverage.complete(TABLE), reserved, models)
+    is_normal = ~TABLE.is_spam[reserved]
+    candidate = replace(data.current, blocked=is_normal & (is_normal.cumsum() <= more))
+    evidence = ModelEvidence(data, candidate, [data.current])
+    assert model_checks.false_positives(evidence).passed == passes
 
 
 def test_models_from_before_a_change_of_max_fpr_are_no_standard_for_blocking(registry, failures):
@@ -205,8 +214,8 @@ def test_a_current_model_that_reserved_nothing_is_compared_on_new_hosts_only(reg
 def test_a_new_column_takes_a_flag_and_a_lost_one_cannot_be_compared(registry, failures):
     narrow = replace(TABLE, names=TABLE.names[:-1], features=TABLE.features[:, :-1])
     registry.publish(made(narrow, clues=23, threshold=0.28))
-    assert failures(made()) == ["features"]
-    assert failures(made(), allow_new_features=True) == []
+    assert failures(made(median_threshold=0.2)) == ["features"]
+    assert failures(made(median_threshold=0.2), allow_new_features=True) == []
     assert failures(None, narrow) == ["comparable"]
 
 
@@ -214,7 +223,7 @@ def test_tonights_job_does_not_undo_a_rollback(registry, failures):
     registry.publish(made(seed=1))
     assert failures(made(seed=2)) == []
     registry.rollback()
-    registry.prune(keep=0)
+    lifecycle.prune(registry, keep=0)
     assert failures(made(seed=2)) == ["rollback"]
     assert failures(made(seed=3)) == []
 
@@ -236,17 +245,114 @@ def test_a_column_in_another_unit_or_emptied_is_named(registry, factor):
     assert reason.startswith("columns: 'f7'")
 
 
+def test_a_column_that_shrinks_a_little_each_night_is_refused_however_old_the_baseline(
+    registry, failures, monkeypatch
+):
+    monkeypatch.setattr(retraining, "RECENT", timedelta(0))
+    outcomes = []
+    for night in range(6):
+        features = TABLE.features.copy()
+        features[:, 7] *= 0.85**night
+        table = replace(TABLE, features=features)
+        outcomes.append(failures(made(table, threshold=1, seed=night), table))
+        lifecycle.prune(registry, keep=0)
+    assert outcomes[:3] == [[]] * 3
+    assert outcomes[4:] == [["columns"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("current", "candidate", "expected"),
+    [(0.002, 0.016, ["max_fpr"]), (0.002, None, ["max_fpr"]), (0.002, 0.001, []), (None, 0.01, [])],
+)
+def test_a_looser_rate_is_refused(registry, failures, current, candidate, expected):
+    registry.publish(made(max_fpr=current))
+    assert failures(made(max_fpr=candidate, seed=1)) == expected
+
+
+def test_a_rate_that_the_reserved_hosts_contradict_is_refused(failures):
+    model = made()
+    blocks_many = evaluation.figures(TABLE.is_spam, model.ensemble.spamicity(TABLE.features), 0)
+    manifest = model.manifest.model_copy(update={"validation": blocks_many})
+    assert failures(replace(model, manifest=manifest)) == ["max_fpr"]
+
+
+def test_a_third_of_the_recall_may_go_only_within_the_noise_of_the_threshold(registry, failures):
+    registry.publish(made(threshold=0.2))
+    assert failures(made(threshold=0.3, median_threshold=0.29)) == ["recall"]
+    assert failures(made(threshold=0.3, median_threshold=0.2)) == []
+
+
+def normal_rows_by_score():
+    scores = made().ensemble.spamicity(TABLE.features)
+    by_score = np.argsort(-scores, kind="stable")
+    return by_score[~TABLE.is_spam[by_score]]
+
+
+def without(rows):
+    return TABLE.take(splits.rest(rows, len(TABLE.is_spam)))
+
+
+@pytest.mark.parametrize("count", [4, 227])
+def test_a_table_that_lost_its_highest_scoring_normal_hosts_is_refused(registry, failures, count):
+    registry.publish(made())
+    gone = normal_rows_by_score()[:count]
+    assert failures(None, without(gone)) == ["departed_hosts"]
+    unlabelled = UnlabelledHosts(TABLE.features[gone], TABLE.take(gone).hosts)
+    assert "departed_hosts" in failures(None, replace(without(gone), unlabelled=unlabelled))
+
+
+def test_high_scoring_hosts_cannot_leave_one_each_night(failures):
+    tables = [without(normal_rows_by_score()[:night]) for night in range(4)]
+    assert [failures(made(table), table) for table in tables] == [[], [], [], ["departed_hosts"]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_hosts_may_leave_at_random(registry, failures, seed):
+    registry.publish(made())
+    table = without(np.random.default_rng(seed).permutation(6000)[:900])
+    assert failures(made(table), table) == []
+
+
+def test_without_names_a_table_whose_features_have_changed_cannot_be_compared(registry, failures):
+    nameless = replace(TABLE, hosts=None)
+    registry.publish(made(nameless))
+    assert failures(made(nameless, seed=1), nameless) == []
+    crawled_again = replace(nameless, features=TABLE.features * np.float32(1.0001))
+    assert failures(None, crawled_again) == ["comparable"]
+
+
+@pytest.mark.parametrize("were_wrongly", ["normal", "spam"])
+def test_sixty_corrections_merged_by_hand_pass(registry, failures, were_wrongly):
+    right = TABLE.take(~TABLE.is_spam | (TABLE.is_spam.cumsum() <= 200))
+    wrong = right.is_spam.copy()
+    wrong[np.flatnonzero(right.is_spam == (were_wrongly == "normal"))[:60]] ^= True
+    registry.publish(made(replace(right, is_spam=wrong)))
+    assert failures(made(right), right) == []
+
+
+def test_the_top_hosts_may_turn_spam_if_a_later_label_says_so_but_not_in_any_number(
+    registry, failures
+):
+    def as_corrections(table):
+        return replace(table, corrected=table.is_spam != TABLE.is_spam)
+
+    registry.publish(made())
+    assert failures(None, turning_spam(60)) == ["relabelled"]
+    assert "relabelled" in failures(None, as_corrections(turning_spam(600)))
+    assert failures(made(turning_spam(60)), as_corrections(turning_spam(60))) == []
+
+
 def turning_spam(count):
     """The normal hosts that look most like spam, as an export of the filter's verdicts has it."""
     is_spam = TABLE.is_spam.copy()
-    is_spam[np.argsort(-TABLE.features.sum(axis=1) * ~is_spam)[:count]] = True
+    is_spam[normal_rows_by_score()[:count]] = True
     return relabelled(is_spam)
 
 
 @pytest.mark.parametrize(
     ("nightly", "cause"),
     [
-        (lambda night: turning_spam(20 * night), "relabelled"),
+        (lambda night: turning_spam(10 * night), "relabelled"),
         (lambda night: TABLE.take(np.arange(6000 - 800 * night)), "class_sizes"),
     ],
     ids=["relabelled", "truncated"],

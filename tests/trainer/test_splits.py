@@ -5,6 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from spamicity.hosts import registered_domain
 from tests.trainer.tables import noisy_table, table_of
 from trainer.data import splits
 
@@ -21,7 +22,7 @@ from trainer.data import splits
     ],
 )
 def test_registered_domain_follows_the_suffix_list_and_leaves_addresses_whole(host, domain):
-    assert splits.registered_domain(host) == domain
+    assert registered_domain(host) == domain
 
 
 def test_groups_join_hosts_through_both_domains_and_identical_rows():

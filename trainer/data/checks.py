@@ -9,13 +9,17 @@ from spamicity.errors import SpamicityError
 from spamicity.kernels import Bools, Float32s, Int64s
 from trainer.data.labelled import LabelledHosts
 from trainer.data.splits import FOLDS
+from trainer.measure.evaluation import auc
+
+FEWEST_FOLDS = 2
 
 # No single feature of WEBSPAM-UK2007 reaches 0.75.
-_GIVEAWAY_AUC = 0.99
+_LEAKING_AUC = 0.99
 # A column with so few values, each so common, may be a code whose order means nothing.
 _MOST_CODES = 32
 _FEWEST_HOSTS_A_CODE = 10
 _MOST_NAMES_SHOWN = 5
+_FEWEST_TO_SHOW_A_LEAK = 20
 
 
 class Untrainable(SpamicityError):
@@ -23,11 +27,24 @@ class Untrainable(SpamicityError):
 
 
 def require_trainable(
-    table: LabelledHosts, groups: Int64s, reserved: Bools, keep: Sequence[str]
+    table: LabelledHosts,
+    groups: Int64s,
+    reserved: Bools,
+    keep: Sequence[str],
+    labelled: Bools | None = None,
 ) -> None:
+    """Raise Untrainable for a table with one class, too few hosts or a leaking column.
+
+    `labelled` is false for hosts that are only taken to be normal.
+    """
+    labelled = np.ones(len(groups), bool) if labelled is None else labelled
     require_both_classes(table.is_spam)
-    require_enough_hosts(table.is_spam, groups, reserved, FOLDS)
-    refuse_giveaways(table, keep)
+    require_enough_hosts(table.is_spam, groups, reserved, FOLDS if labelled.all() else FEWEST_FOLDS)
+    # A column can part a handful of labelled hosts by chance.
+    if labelled.all():
+        refuse_leaking_columns(table, keep)
+    elif np.bincount(table.is_spam[labelled], minlength=2).min() >= _FEWEST_TO_SHOW_A_LEAK:
+        refuse_leaking_columns(table.take(labelled), keep)
 
 
 def require_both_classes(is_spam: Bools) -> None:
@@ -52,13 +69,13 @@ def require_enough_hosts(is_spam: Bools, groups: Int64s, reserved: Bools, fewest
         )
 
 
-def refuse_giveaways(table: LabelledHosts, keep: Sequence[str]) -> None:
-    """Stop at columns that tell the label by themselves, but for those in `keep`."""
+def refuse_leaking_columns(table: LabelledHosts, keep: Sequence[str]) -> None:
+    """Raise Untrainable if a column that is not in `keep` tells the label by itself."""
     known, kept = set(map(name_key, table.names)), set(map(name_key, keep))
     for name in keep:
         if name_key(name) not in known:
             raise SpamicityError(f"--keep {name!r} is not among the table's feature columns")
-    names = [name for name in giveaways(table) if name_key(name) not in kept]
+    names = [name for name in leaking_columns(table) if name_key(name) not in kept]
     if not names:
         return
     shown = ", ".join(map(repr, names[:_MOST_NAMES_SHOWN]))
@@ -66,31 +83,29 @@ def refuse_giveaways(table: LabelledHosts, keep: Sequence[str]) -> None:
         shown += f" and {len(names) - _MOST_NAMES_SHOWN} more"
     subject = f"column {shown} gives" if len(names) == 1 else f"each of the columns {shown} gives"
     raise Untrainable(
-        f"{subject} away the label by itself (AUC {_GIVEAWAY_AUC} or more): leave it out with"
+        f"{subject} away the label by itself (AUC {_LEAKING_AUC} or more): leave it out with"
         " --exclude NAME, or, if hosts have it before anyone labels them, pass --keep NAME"
     )
 
 
-def giveaways(table: LabelledHosts) -> list[str]:
+def leaking_columns(table: LabelledHosts) -> list[str]:
+    """Name the columns that tell the label by themselves."""
     return [
         name
         for name, column in zip(table.names, table.features.T, strict=True)
-        if _best_auc(column, table.is_spam) >= _GIVEAWAY_AUC
+        if _best_auc(column, table.is_spam) >= _LEAKING_AUC
     ]
 
 
 def _best_auc(column: Float32s, is_spam: Bools) -> float:
-    """Of the column alone, either way up, with missing values at either end."""
-    values, value_of_host = np.unique(column, return_inverse=True)
-    spam, normal = np.bincount(value_of_host, is_spam), np.bincount(value_of_host, ~is_spam)
-    orders = [np.arange(len(values))]
+    """Return the AUC of the column alone, either way up, with missing values at either end."""
+    values, ranks = np.unique(column, return_inverse=True)
+    orders = [ranks]
     if np.isnan(values[-1]):
-        orders.append(np.roll(orders[0], 1))
+        orders.append((ranks + 1) % len(values))
     if len(values) <= min(_MOST_CODES, len(column) / _FEWEST_HOSTS_A_CODE):
-        orders.append(np.argsort(spam / (spam + normal)))
-    return max(0.5 + abs(_auc(spam[order], normal[order]) - 0.5) for order in orders)
+        orders.append((np.bincount(ranks, is_spam) / np.bincount(ranks))[ranks])
+    return max(0.5 + abs(auc(is_spam, order).value - 0.5) for order in orders)
 
 
-def _auc(spam: np.ndarray, normal: np.ndarray) -> float:
-    """From the hosts of each class at each score, lowest score first."""
-    return float((spam * (normal.cumsum() - normal / 2)).sum() / (spam.sum() * normal.sum()))
+giveaways = leaking_columns

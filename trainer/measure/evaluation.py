@@ -14,7 +14,9 @@ from scipy.special import betaincinv
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Bools, Float64s, Int64s
 from spamicity.model import Estimate, Figures
-from spamicity.model.figures import summary_rows
+from spamicity.model.figures import SkewedFigures, summary_rows
+from spamicity.model.labels import labels_of
+from spamicity.verdicts import SPAM
 
 _TAIL = 0.025
 
@@ -22,19 +24,20 @@ _TAIL = 0.025
 class Mean(NamedTuple):
     value: float
     deviations: Float64s
-    """(hosts,) Each host's pull on the value. Those of two models subtract, for a paired test."""
+    """Each host's influence on the value. Those of two models subtract, for a paired test."""
 
 
 def figures(
     is_spam: Bools, spamicity: Float64s, threshold: float, groups: Int64s | None = None
 ) -> Figures:
-    """For the label that blocks hosts above the threshold. Without groups, each host is its own."""
-    return figures_of_labels(is_spam, spamicity, spamicity > threshold, groups)
+    """Measure the `spam` label at this threshold. Without groups, each host is its own."""
+    return figures_of_labels(is_spam, spamicity, labels_of(spamicity, threshold) == SPAM, groups)
 
 
 def figures_of_labels(
     is_spam: Bools, spamicity: Float64s, blocked: Bools, groups: Int64s | None = None
 ) -> Figures:
+    """Measure scores and the blocks that went with them against the true labels."""
     if is_spam.all() or not is_spam.any():
         raise SpamicityError(
             f"accuracy needs both classes, but there are {is_spam.sum():,} spam and "
@@ -44,20 +47,20 @@ def figures_of_labels(
     return Figures(
         spam_hosts=int(is_spam.sum()),
         normal_hosts=int((~is_spam).sum()),
-        auc=_auc_estimate(is_spam, spamicity, groups),
-        recall=_share(blocked[is_spam], groups[is_spam]),
-        false_positive_rate=_share(blocked[~is_spam], groups[~is_spam]),
-        innocent_share=_share(~is_spam[blocked], groups[blocked]) if blocked.any() else None,
+        auc=auc_estimate(is_spam, spamicity, groups),
+        recall=share(blocked[is_spam], groups[is_spam]),
+        false_positive_rate=share(blocked[~is_spam], groups[~is_spam]),
+        innocent_share=share(~is_spam[blocked], groups[blocked]) if blocked.any() else None,
     )
 
 
-def describe(figures: Figures) -> str:
-    """A line for each figure. The caller says which hosts they are from."""
+def describe(figures: Figures | SkewedFigures) -> str:
+    """Write a line for each figure. The caller says which hosts they are from."""
     return "\n".join(f"  {name:<32}{text}" for name, text in summary_rows(figures).items())
 
 
 def auc(is_spam: Bools, spamicity: Float64s) -> Mean:
-    """The chance that a spam host outscores a normal one, with half for a tie."""
+    """Compute the chance that a spam host outscores a normal one, with half for a tie."""
     spam, normal = spamicity[is_spam], spamicity[~is_spam]
     outscored, outscored_by = _share_below(spam, normal), 1 - _share_below(normal, spam)
     value = float(outscored.mean())
@@ -68,6 +71,7 @@ def auc(is_spam: Bools, spamicity: Float64s) -> Mean:
 
 
 def standard_error(deviations: Float64s, groups: Int64s) -> float:
+    """Compute the standard error of a mean, with each group as one draw."""
     totals = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
     return float(np.sqrt(totals @ totals))
 
@@ -78,7 +82,8 @@ def _share_below(scores: Float64s, others: Float64s) -> Float64s:
     return (below + up_to) / (2 * len(others))
 
 
-def _auc_estimate(is_spam: Bools, spamicity: Float64s, groups: Int64s) -> Estimate:
+def auc_estimate(is_spam: Bools, spamicity: Float64s, groups: Int64s) -> Estimate:
+    """Compute the AUC with its interval."""
     value, deviations = auc(is_spam, spamicity)
     fewest = min(len(np.unique(groups[side])) for side in (is_spam, ~is_spam))
     hosts = _independent_hosts(value, standard_error(deviations, groups), fewest)
@@ -86,7 +91,8 @@ def _auc_estimate(is_spam: Bools, spamicity: Float64s, groups: Int64s) -> Estima
     return _clopper_pearson(value, min(hosts, fewest**2))
 
 
-def _share(hits: Bools, groups: Int64s) -> Estimate:
+def share(hits: Bools, groups: Int64s) -> Estimate:
+    """Compute the share of true values with its interval."""
     value = float(hits.mean())
     error = standard_error((hits - value) / len(hits), groups)
     hosts = _independent_hosts(value, error, len(np.unique(groups)))

@@ -31,7 +31,7 @@ LAST_RUN = Metric(f"{JOB}_last_run_timestamp_seconds", "When the last run ended.
 LAST_PROMOTION = Metric(f"{JOB}_last_promotion_timestamp_seconds", "When a run last promoted.")
 
 METRICS = (OUTCOME, CHECK, AUC, RECALL, FPR, DURATION, LAST_RUN, LAST_PROMOTION)
-"""All are gauges."""
+"""All of these are gauges."""
 
 
 def push(gateway: str, registry: str, decision: Decision, seconds: float) -> None:

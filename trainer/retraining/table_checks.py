@@ -1,132 +1,224 @@
-"""The checks of a new table. If it is broken, a candidate that learnt it would win on it."""
+"""The gate's checks of a new table.
+
+Most compare it with each earlier table, so that it cannot decay a little every night.
+"""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
+from scipy.stats import hypergeom
 
 from spamicity.columns import ABSENT, positions, select
 from spamicity.kernels import Bools
 from spamicity.model import Estimate, Model, drift
 from trainer.data import provenance
-from trainer.data.labelled import LabelledHosts
-from trainer.measure.assessment import Trial
-from trainer.retraining.check import NOISE, Check
+from trainer.data.coverage import Coverage
+from trainer.measure.assessment import ScoredTable
+from trainer.retraining.evidence import NOISE, Finding, TableEvidence
 
-MIN_SPAM_HOSTS = 15
-MIN_NORMAL_HOSTS = 100
 MOST_CLASS_LOSS = 0.2
 MOST_REJECTED = 0.2
-MOST_DRIFT = 0.5
-MOST_TURNED_SPAM, MOST_TURNED_SHARE = 10, 0.005
+MIN_SPAM_HOSTS, MIN_SPAM_HOSTS_AMONG_UNLABELLED = 15, 5
+MIN_NORMAL_HOSTS = 100
 LEAST_SUSPECT_AUC_DROP = 0.05
 
-_IF_MEANT = "if the table is right, use `spamicity train` and `spamicity models promote`"
+MOST_CORRECTIONS, MOST_CORRECTED_SHARE = 100, 0.05
+MOST_SPAM_CLEARED = 0.5
+FEWEST_COPIED_VERDICTS, COPIED_OVERLAP = 11, 0.9
+
+TOP_HOSTS = (5, 10, 20, 50, 100, 200, 500)
+FEWEST_DEPARTED, LEAST_DEPARTED_SHARE, DEPARTED_BY_CHANCE = 3, 0.3, 0.001
+
+MOST_DRIFT = 0.25
+_DRIFT_BY_CHANCE = 40
+"""Two samples of one distribution seldom differ by this index times (1/hosts + 1/hosts)."""
+
+_IF_MEANT = "if the table is right, use `spamicity train --promote`"
 
 
-def check_table(
-    table: LabelledHosts, reserved: LabelledHosts, current: Trial | None, forebears: Sequence[Model]
-) -> list[Check]:
-    """`current` is a trial on the reserved hosts. `forebears` are models that it descends from by
-    way of the gate, so that a table cannot decay a little each night.
-    """
-    if current is None:
-        return [enough_hosts(reserved.is_spam, "held out of the candidate's training")]
-    line = [current.model, *forebears]
-    checks = [_class_sizes(table, line), _comparable(current)]
-    if not checks[-1].passed:
-        return checks
-    shared = current.held_out
-    checks.append(enough_hosts(reserved.is_spam[shared], "held out of both models' training"))
-    if current.has_both_classes(shared):
-        checks.append(_labels_agree(current, shared))
-    if all(check.passed for check in checks):  # Any of those faults would set these off too.
-        checks += [_few_turned_spam(table, line), _columns_agree(table, current.model)]
-    return checks
-
-
-def _class_sizes(table: LabelledHosts, line: Sequence[Model]) -> Check:
-    spam, normal = int(table.is_spam.sum()), int((~table.is_spam).sum())
+def class_sizes(evidence: TableEvidence) -> Finding | None:
+    """Refuse a table that has lost much of a class. A changed label is no loss."""
+    table, kept = evidence.table, 1 - MOST_CLASS_LOSS
+    spam, normal = table.is_spam.sum(), (evidence.coverage.labelled & ~table.is_spam).sum()
     detail = f"{spam:,} spam and {normal:,} normal hosts"
-    if not (earlier := [model.manifest.data for model in line if model.manifest.data]):
-        return Check(name="class_sizes", passed=True, detail=detail)
-    most_spam = max(data.spam_hosts for data in earlier)
-    most_normal = max(data.normal_hosts for data in earlier)
-    kept = 1 - MOST_CLASS_LOSS
-    passed = spam >= kept * most_spam and normal >= kept * most_normal
-    detail += f", against {most_spam:,} and {most_normal:,} before"
+    for model, changed in zip(evidence.earlier, evidence.changed_labels, strict=True):
+        before = model.manifest.data
+        if before is None:
+            continue
+        corrected = (changed | _corrected(evidence)).sum()
+        sizes = [(spam + corrected, before.spam_hosts), (normal + corrected, before.normal_hosts)]
+        if any(now < kept * then for now, then in sizes):
+            detail += f", against {before.spam_hosts:,} and {before.normal_hosts:,} before"
+            return Finding(False, f"{detail}; the file may be cut short; {_IF_MEANT}")
+        hosts = spam + normal + len(table.unlabelled or ())
+        hosts_before = before.spam_hosts + before.normal_hosts + before.unlabelled_hosts
+        if hosts < kept * hosts_before:
+            detail = f"{hosts:,} hosts, against {hosts_before:,} before"
+            return Finding(False, f"{detail}; the file may be cut short; {_IF_MEANT}")
+    return Finding(True, detail) if evidence.earlier else None
+
+
+def comparable(evidence: TableEvidence) -> Finding | None:
+    """Refuse a table on which the current model cannot be measured."""
+    if evidence.current is None:
+        return None
+    obstacle = obstacle_to(evidence.current, evidence)
+    if obstacle:
+        return Finding(False, f"{obstacle}, so no fair comparison is possible; {_IF_MEANT}")
+    return Finding(True, "the current model can score this table")
+
+
+def reserved_hosts(evidence: TableEvidence) -> Finding:
+    """Refuse a table with too few held-out hosts to tell two models apart."""
+    is_spam, which = evidence.table.is_spam[evidence.reserved], "the candidate's"
+    if evidence.current:
+        is_spam, which = is_spam[evidence.current.held_out], "both models'"
+    detail = (
+        f"{is_spam.sum():,} spam and {(~is_spam).sum():,} other hosts"
+        f" are held out of {which} training"
+    )
+    if enough_hosts(is_spam, evidence.coverage):
+        return Finding(True, detail)
+    return Finding(
+        False,
+        f"{detail}, too few to tell: it takes {_fewest_spam(evidence.coverage)} and"
+        f" {MIN_NORMAL_HOSTS}; label more hosts, or train each model with a larger --reserve",
+    )
+
+
+def labels(evidence: TableEvidence) -> Finding | None:
+    """Refuse labels that the current model ranks much worse than those it was measured on."""
+    current = evidence.current
+    if current is None or evidence.coverage.skewed:
+        return None
+    rows, changed = current.held_out & current.coverage.labelled, evidence.changed_labels[0]
+    if not _too_many_changes(evidence.table.is_spam, changed):
+        rows &= ~changed[evidence.reserved]  # A model is bound to get corrected hosts wrong.
+    if not current.has_both_classes(rows):
+        return None
+    now, validation = current.figures(rows).auc, current.model.manifest.validation
+    detail = f"the current model's AUC on these labels is {now.value:.3f}"
+    passed = now.low > 0.5 or (now.high > 0.5 and bool(current.model.manifest.skewed_validation))
+    if validation:
+        noise = NOISE * math.hypot(_error_of(now), _error_of(validation.auc))
+        passed = validation.auc.value - now.value <= max(noise, LEAST_SUSPECT_AUC_DROP)
+        detail += f", against {validation.auc.value:.3f} when it was trained"
     if not passed:
-        detail += f"; a class has shrunk sharply, as in a file that is cut short; {_IF_MEANT}"
-    return Check(name="class_sizes", passed=passed, detail=detail)
+        detail += f"; the labels or features may be shuffled, flipped or broken; {_IF_MEANT}"
+    return Finding(passed, detail)
 
 
-def _few_turned_spam(table: LabelledHosts, line: Sequence[Model]) -> Check:
-    """Innocent hosts that are labelled spam lower the threshold, and hide from every figure."""
-    spam = table.take(table.is_spam)
-    turned = int(np.logical_or.reduce([provenance.were_normal(one, spam) for one in line]).sum())
-    passed = turned <= max(MOST_TURNED_SPAM, MOST_TURNED_SHARE * (~table.is_spam).sum())
-    detail = f"{turned:,} hosts that were trained on as normal are now spam, with the same features"
-    if not passed:
-        detail += f"; the filter's own verdicts may have got into the labels; {_IF_MEANT}"
-    return Check(name="relabelled", passed=bool(passed), detail=detail)
+def relabelled(evidence: TableEvidence) -> Finding | None:
+    """Pass a person's corrections, but not wholesale changes or the filter's own verdicts."""
+    if not evidence.earlier:
+        return None
+    count = evidence.changed_labels[0].sum()
+    if _too_many_changes(evidence.table.is_spam, evidence.changed_labels[0]):
+        detail = f"{count:,} hosts have changed label, too many for corrections; {_IF_MEANT}"
+        return Finding(False, detail)
+    for model, changed in zip(evidence.earlier, evidence.changed_labels, strict=True):
+        turned_spam = changed & evidence.table.is_spam & ~_corrected(evidence)
+        if _copies_verdicts(evidence, model, turned_spam):
+            return Finding(
+                False,
+                f"the {turned_spam.sum():,} normal hosts that are now spam are those that"
+                f" {model.manifest.version} scores highest, so its verdicts may have got into the"
+                " labels; if they are corrections, give them in a later --labels file",
+            )
+    return Finding(True, f"{count:,} hosts have changed label")
 
 
-def _columns_agree(table: LabelledHosts, current: Model) -> Check:
-    """A model that learnt a column in the wrong unit does well here, and badly when live."""
-    values = select(table.features, table.names, current.used_features)
-    if not (indexes := drift.feature_indexes(current, values)):
-        return Check(name="columns", passed=True, detail="the current model keeps no distributions")
-    name = max(indexes, key=indexes.__getitem__)
-    passed = indexes[name] <= MOST_DRIFT
-    detail = f"{name!r} has moved most from the current model's table (drift {indexes[name]:.2f})"
-    if not passed:
+def departed_hosts(evidence: TableEvidence) -> Finding | None:
+    """Refuse a table that has lost its highest-scoring normal hosts, which set the threshold."""
+    if not evidence.earlier:
+        return None
+    labelled = evidence.table.take(evidence.coverage.labelled)
+    departures = provenance.departures(evidence.earlier, labelled)
+    for model, is_gone in zip(evidence.earlier, departures, strict=True):
+        for top in (top for top in TOP_HOSTS if top < len(is_gone)):
+            gone = int(is_gone[:top].sum())
+            if gone < max(FEWEST_DEPARTED, LEAST_DEPARTED_SHARE * top):
+                continue
+            if hypergeom.sf(gone - 1, len(is_gone), is_gone.sum(), top) < DEPARTED_BY_CHANCE:
+                return Finding(
+                    False,
+                    f"{gone} of the {top} hosts that {model.manifest.version} scores highest,"
+                    " labelled spam aside, have left the table or lost their label; keep the last"
+                    f" rows of blocked hosts, as they set the threshold; {_IF_MEANT}",
+                )
+    return Finding(True, "high-scoring hosts have not left the table more than others")
+
+
+def columns(evidence: TableEvidence) -> Finding | None:
+    """Refuse a column that has drifted. A model that learnt a wrong unit would fail when live."""
+    table, worst = evidence.table, []
+    for model in evidence.earlier:
+        if ABSENT in positions(model.used_features, table.names):
+            continue
+        values = select(table.features, table.names, model.used_features)
+        indexes, before = drift.feature_indexes(model, values), model.manifest.data
+        hosts = before.spam_hosts + before.normal_hosts + before.unlabelled_hosts if before else 0
+        limit = MOST_DRIFT + _DRIFT_BY_CHANCE * (1 / len(values) + 1 / (hosts or len(values)))
+        worst += [
+            (indexes[name] - limit, indexes[name], name, model.manifest.version)
+            for name in model.used_features
+            if name in indexes
+        ]
+    if not worst:
+        return None
+    excess, index, name, version = max(worst)
+    detail = f"{name!r} has moved most, from the table of {version} (drift {index:.2f})"
+    if excess > 0:
         detail += f"; it may be in another unit, swapped or emptied; {_IF_MEANT}"
-    return Check(name="columns", passed=passed, detail=detail)
+    return Finding(excess <= 0, detail)
 
 
-def _comparable(current: Trial) -> Check:
-    if obstacle := obstacle_to(current):
-        detail = f"{obstacle}, so no fair comparison is possible; {_IF_MEANT}"
-        return Check(name="comparable", passed=False, detail=detail)
-    return Check(name="comparable", passed=True, detail="the current model can score this table")
-
-
-def obstacle_to(rival: Trial) -> str | None:
+def obstacle_to(rival: ScoredTable, evidence: TableEvidence) -> str | None:
+    """Say why a model cannot be measured on the table's reserved hosts, if it cannot."""
     used = rival.model.used_features
-    columns = positions(used, rival.table.names)
-    if lacking := [name for name, column in zip(used, columns, strict=True) if column == ABSENT]:
-        return f"the table lacks {lacking[0]!r}, which the current model uses"
-    if (rejected := (~rival.scored).sum()) > MOST_REJECTED * len(rival.scored):
+    places = positions(used, rival.table.names)
+    if ABSENT in places:
+        return (
+            f"the table lacks {used[np.argmax(places == ABSENT)]!r}, which the current model uses"
+        )
+    rejected = (~rival.scored).sum()
+    if rejected > MOST_REJECTED * len(rival.scored):
         return f"the current model rejects {rejected:,} reserved hosts ({rival.first_reject})"
-    if rival.unseen is None:
-        return "the current model's training hosts cannot be recognised in this table"
+    if provenance.may_hide_training_hosts(rival.model, evidence.table):
+        return "without host names, the current model's training hosts cannot be recognised here"
     return None
 
 
-def enough_hosts(is_spam: Bools, which: str) -> Check:
-    spam, normal = int(is_spam.sum()), int((~is_spam).sum())
-    passed = spam >= MIN_SPAM_HOSTS and normal >= MIN_NORMAL_HOSTS
-    detail = f"{spam:,} spam and {normal:,} normal hosts are {which}"
-    if not passed:
-        detail += (
-            f", too few to tell: it takes {MIN_SPAM_HOSTS} and {MIN_NORMAL_HOSTS}; "
-            "label more hosts, or train each model with a larger --reserve"
-        )
-    return Check(name="reserved_hosts", passed=passed, detail=detail)
+def enough_hosts(is_spam: Bools, coverage: Coverage) -> bool:
+    """Tell whether these held-out hosts are enough to compare two models on."""
+    return bool(is_spam.sum() >= _fewest_spam(coverage) and (~is_spam).sum() >= MIN_NORMAL_HOSTS)
 
 
-def _labels_agree(current: Trial, rows: Bools) -> Check:
-    now = current.figures(rows).auc
-    detail = f"the current model's AUC on these labels is {now.value:.3f}"
-    passed = now.low > 0.5
-    if validation := current.model.manifest.validation:
-        recorded = validation.auc
-        noise = NOISE * math.hypot(_error_of(now), _error_of(recorded))
-        passed = recorded.value - now.value <= max(noise, LEAST_SUSPECT_AUC_DROP)
-        detail += f", against {recorded.value:.3f} when it was trained"
-    if not passed:
-        detail += f"; the labels or features may be shuffled, flipped or broken; {_IF_MEANT}"
-    return Check(name="labels", passed=passed, detail=detail)
+def _fewest_spam(coverage: Coverage) -> int:
+    return MIN_SPAM_HOSTS if coverage.labelled.all() else MIN_SPAM_HOSTS_AMONG_UNLABELLED
+
+
+def _corrected(evidence: TableEvidence) -> Bools:
+    corrected = evidence.table.corrected
+    return np.zeros(len(evidence.groups), bool) if corrected is None else corrected
+
+
+def _too_many_changes(is_spam: Bools, changed: Bools) -> bool:
+    was_spam = is_spam ^ changed
+    if (changed & was_spam).sum() > MOST_SPAM_CLEARED * was_spam.sum():
+        return True
+    return bool(changed.sum() > max(MOST_CORRECTIONS, MOST_CORRECTED_SHARE * len(changed)))
+
+
+def _copies_verdicts(evidence: TableEvidence, model: Model, turned_spam: Bools) -> bool:
+    """Tell whether the hosts that turned spam are just the model's highest-scoring normal ones."""
+    count = int(turned_spam.sum())
+    if count < FEWEST_COPIED_VERDICTS:
+        return False
+    were_normal = turned_spam | (evidence.coverage.labelled & ~evidence.table.is_spam)
+    scores = evidence.score_all(model).spamicity
+    cut = np.sort(scores[were_normal])[-count]
+    return bool((scores[turned_spam] >= cut).mean() >= COPIED_OVERLAP)
 
 
 def _error_of(estimate: Estimate) -> float:

@@ -1,0 +1,101 @@
+"""How many models keep within --max-fpr on new hosts, and what that costs in recall.
+
+    python -m bench.max_fpr [--splits 25] [--cache FOLDER]
+
+Each split trains the default recipe on four fifths of a real table's domains, and measures it on
+the other fifth. That fifth has about 700 normal hosts, so two of them are already over 0.2%: some
+models that keep the rate are counted as over it.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.timing import data_folder, print_table
+from trainer import calibration
+from trainer.calibration import Calibration
+from trainer.data import splits
+from trainer.data.labelled import LabelledHosts
+from trainer.data.reading import read_labelled
+from trainer.fitting import fit
+from trainer.settings import Settings
+
+TABLES = ("joined.csv", "content.arff")
+RATES = (0.002, 0.01)
+FIRST_SEED = 300
+
+
+@dataclass(frozen=True)
+class Split:
+    calibration: Calibration
+    is_spam: np.ndarray
+    """The labels of the held-out hosts."""
+    scores: np.ndarray
+
+
+def fit_split(table: LabelledHosts, number: int) -> Split:
+    groups = splits.groups(table)
+    draw, fold = divmod(number, splits.FOLDS)
+    rng = np.random.default_rng(FIRST_SEED + draw)
+    held_out = splits.folds(table.is_spam, groups, splits.FOLDS, rng)[fold]
+    rows = splits.rest(held_out, len(groups))
+    fitted = fit(table.take(rows), groups[rows], Settings(seed=number, jobs=1))
+    scores = fitted.ensemble.spamicity(table.features[held_out])
+    return Split(fitted.calibration, table.is_spam[held_out], scores)
+
+
+def cached_splits(name: str, count: int, cache: Path | None) -> Iterator[Split]:
+    table = read_labelled([data_folder() / "uk2007" / name])
+    for number in range(count):
+        path = cache / f"{name}-{number}.npz" if cache else None
+        if path and path.exists():
+            arrays = dict(np.load(path))
+            labels, scores = arrays.pop("held_out_labels"), arrays.pop("held_out_scores")
+            yield Split(Calibration(**arrays), labels, scores)
+            continue
+        split = fit_split(table, number)
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held_out = {"held_out_labels": split.is_spam, "held_out_scores": split.scores}
+            arrays = {k: v for k, v in vars(split.calibration).items() if v is not None}
+            np.savez(path, **arrays, **held_out)
+        yield split
+
+
+def results(all_splits: list[Split], rate: float, confidence: float) -> list[str]:
+    false_positives, recalls = [], []
+    for split in all_splits:
+        blocked = split.scores > split.calibration.threshold(rate, confidence)
+        false_positives.append(blocked[~split.is_spam].mean())
+        recalls.append(blocked[split.is_spam].mean())
+    within = sum(share <= rate for share in false_positives)
+    return [
+        f"{within} of {len(all_splits)}",
+        f"{np.mean(false_positives):.3%}",
+        f"{np.mean(recalls):.1%}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--splits", type=int, default=25, help="for each table")
+    parser.add_argument("--cache", type=Path, help="keep scores here; delete those that go stale")
+    options = parser.parse_args()
+    tables = {name: list(cached_splits(name, options.splits, options.cache)) for name in TABLES}
+    tables["both"] = [split for each in tables.values() for split in each]
+    print_table(
+        ["table", "--max-fpr", "confidence", "models within", "normal blocked", "spam caught"],
+        [
+            (name, str(rate), f"{confidence:.0%}", *results(all_splits, rate, confidence))
+            for name, all_splits in tables.items()
+            for rate in RATES
+            for confidence in (0.5, calibration.CONFIDENCE)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""Decide how far each unlabelled host counts as normal when the threshold is set.
+
+Counting them all is always safe, but then a crawl with much spam has almost nothing blocked.
+Answers on hosts with similar scores show how many of them can really be innocent.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import ks_2samp
+
+from spamicity.kernels import Bools, Float64s
+from trainer.calibration import Calibration
+from trainer.data.coverage import Coverage
+from trainer.measure.evaluation import auc
+
+_SIGNIFICANCE = 0.05
+_MOST_BINS = 1_000
+_BULK = 0.95
+_EASIER_AUC = 0.55
+
+
+def weighted(calibration: Calibration, coverage: Coverage, max_fpr: float) -> Calibration:
+    """Give the calibration the weights of the lowest threshold that the labels can justify."""
+    if coverage.labelled.all():
+        return calibration
+    scores, is_spam = calibration.out_of_fold, calibration.is_spam
+    unlabelled, answered = ~coverage.labelled, coverage.answered
+    answered_normal = answered & ~is_spam
+
+    weights = ~is_spam / coverage.unlabelled_weight
+    weights[unlabelled] = 1
+    if not coverage.skewed or _chosen_by_score(scores[answered_normal], scores[unlabelled]):
+        weights[unlabelled] = chance_of_normal(
+            scores[unlabelled], scores[answered], is_spam[answered]
+        )
+    options = [replace(calibration, weights=weights)]
+    enough = answered_normal.sum() >= 1 / max_fpr
+    if enough and _no_easier(scores[answered_normal], scores[unlabelled]):
+        options.append(replace(calibration, weights=answered_normal.astype(float)))
+    return min(options, key=lambda option: option.threshold(max_fpr))
+
+
+def cautions(calibration: Calibration, coverage: Coverage, threshold: float) -> tuple[str, ...]:
+    """Say so if unlabelled hosts hold the threshold above most of the known spam."""
+    scores = calibration.out_of_fold
+    if coverage.labelled.all() or not calibration.is_spam.any():
+        return ()
+    typical_spam = np.median(scores[calibration.is_spam])
+    above = scores >= typical_spam
+    unknown = (above & ~coverage.labelled).sum() * coverage.unlabelled_weight
+    known_normal = (above & coverage.labelled & ~calibration.is_spam).sum()
+    if typical_spam > threshold or unknown <= known_normal:
+        return ()
+    return (
+        f"about {unknown:,.0f} unlabelled hosts score as high as typical spam, and the threshold"
+        " stays high in case they are innocent; to block more, label some with `spamicity review`",
+    )
+
+
+def chance_of_normal(scores: Float64s, answer_scores: Float64s, answer_is_spam: Bools) -> Float64s:
+    """Estimate, on the high side, the chance that a host with each of these scores is normal.
+
+    This is the upper Venn-Abers predictor (Vovk and Petej, 2014): the isotonic regression of the
+    answers on their scores, with the host itself added as one more normal answer.
+    """
+    edges = np.unique(answer_scores)
+    edges = edges[:: 1 + len(edges) // _MOST_BINS]
+
+    def hosts_below(some_scores: Float64s) -> Float64s:
+        below = np.sort(some_scores).searchsorted(edges)
+        return np.append(below, len(some_scores)).astype(float)
+
+    answers, normal = hosts_below(answer_scores), hosts_below(answer_scores[~answer_is_spam])
+    # shares[low, high] is for the answers from one edge up to another, with the added host.
+    is_range = np.triu(np.ones((len(answers), len(answers)), bool))
+    shares = (np.abs(normal - normal[:, None]) + 1) / (np.abs(answers - answers[:, None]) + 1)
+    # An isotonic fit at a place is the minimum, over starts, of the maximum over ends.
+    highest = np.maximum.accumulate(shares[:, ::-1], axis=1)[:, ::-1]
+    chances: Float64s = np.where(is_range, highest, np.inf).min(axis=0)
+    return chances[edges.searchsorted(scores)]
+
+
+def _chosen_by_score(normal_answers: Float64s, unlabelled: Float64s) -> bool:
+    """Tell whether the normal answers score higher than the rest, as they do after `review`.
+
+    If not, the file may hold hosts that were picked because their label was known. Its share of
+    spam then says nothing about other hosts.
+    """
+    if not len(normal_answers):
+        return False
+    test = ks_2samp(normal_answers, unlabelled, alternative="less", method="asymp")
+    return bool(test.pvalue < _SIGNIFICANCE)
+
+
+def _no_easier(normal_answers: Float64s, unlabelled: Float64s) -> bool:
+    """Tell whether the normal answers score as high as the crawl's normal hosts.
+
+    Well-known good sites do not. The top scores are left out, as the crawl's spam is there.
+    """
+    top = np.quantile(normal_answers, _BULK)
+    ours, theirs = normal_answers[normal_answers <= top], unlabelled[unlabelled <= top]
+    if len(theirs) < len(unlabelled) / 2:
+        return False
+    is_theirs = np.arange(len(ours) + len(theirs)) >= len(ours)
+    return auc(is_theirs, np.concatenate([ours, theirs])).value < _EASIER_AUC
