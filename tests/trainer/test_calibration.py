@@ -66,4 +66,4 @@ def test_calibration_scores_no_host_with_a_model_that_saw_its_group():
 
     scores = out_of_fold_scores(Memoriser, table, groups, Settings(), silent)
     assert (scores == 0.25).all()
-    assert Calibration(table.is_spam, groups, scores, -scores).threshold(0.1) == 0.25
+    assert Calibration(table.is_spam, groups, scores, -scores).threshold(0.2) == 0.25

@@ -100,7 +100,7 @@ def leaking_columns(table: LabelledHosts) -> list[str]:
 def _best_auc(column: Float32s, is_spam: Bools) -> float:
     """Return the AUC of the column alone, either way up, with missing values at either end."""
     values, ranks = np.unique(column, return_inverse=True)
-    orders = [ranks]
+    orders: list[np.ndarray] = [ranks]
     if np.isnan(values[-1]):
         orders.append((ranks + 1) % len(values))
     if len(values) <= min(_MOST_CODES, len(column) / _FEWEST_HOSTS_A_CODE):
