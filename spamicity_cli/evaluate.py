@@ -33,8 +33,8 @@ def evaluate(
     if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
         raise SpamicityError(f"the report would overwrite {report}: give --report FILE.html")
 
+    from trainer.coverage import with_unlabelled
     from trainer.data import splits  # Slow to load, and --help does not need them.
-    from trainer.data.coverage import with_unlabelled
     from trainer.measure import assessment
     from trainer.measure.evaluation import describe
 

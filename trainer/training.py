@@ -11,8 +11,8 @@ from spamicity.model import Manifest, Model, TrainingData
 from spamicity.model.figures import with_interval
 from trainer import unlabelled
 from trainer.calibration import normal_hosts_needed
+from trainer.coverage import SKEWED_LABELS, Coverage, with_unlabelled
 from trainer.data import checks, provenance, splits
-from trainer.data.coverage import SKEWED_LABELS, Coverage, with_unlabelled
 from trainer.data.labelled import LabelledHosts
 from trainer.fitting import Fitted, fit, with_references
 from trainer.measure.assessment import ScoredTable, score_hosts

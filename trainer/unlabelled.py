@@ -11,7 +11,7 @@ from scipy.stats import ks_2samp
 
 from spamicity.kernels import Bools, Float64s
 from trainer.calibration import Calibration
-from trainer.data.coverage import Coverage
+from trainer.coverage import Coverage
 from trainer.measure.evaluation import auc
 
 _SIGNIFICANCE = 0.05

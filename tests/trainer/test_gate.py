@@ -11,8 +11,8 @@ from spamicity.model.forest import Forest
 from spamicity.registry import Registry
 from tests.models import model_of, tree
 from trainer import lifecycle
+from trainer.coverage import Coverage
 from trainer.data import provenance, splits
-from trainer.data.coverage import Coverage
 from trainer.data.labelled import LabelledHosts, UnlabelledHosts
 from trainer.measure import evaluation
 from trainer.retraining import model_checks

@@ -13,7 +13,7 @@ import numpy as np
 from spamicity.columns import ABSENT, positions, select
 from spamicity.kernels import Bools, Float64s, Int64s
 from spamicity.model import Model
-from trainer.data.coverage import unlabelled_hosts
+from trainer.coverage import unlabelled_hosts
 from trainer.data.labelled import LabelledHosts
 from trainer.data.splits import domain_hashes, host_keys, row_hashes
 

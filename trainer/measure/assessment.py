@@ -15,8 +15,8 @@ from spamicity.model.labels import labels_of
 from spamicity.scorer import Scorer
 from spamicity.tables.scoring import lacking_columns
 from spamicity.verdicts import SPAM, Reject
+from trainer.coverage import SKEWED_LABELS, Coverage
 from trainer.data import provenance
-from trainer.data.coverage import SKEWED_LABELS, Coverage
 from trainer.data.labelled import LabelledHosts
 from trainer.measure.evaluation import figures_of_labels, share
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from spamicity.kernels import Bools, Int64s
 from spamicity.model import Manifest, Model
+from trainer.coverage import Coverage
 from trainer.data import provenance
-from trainer.data.coverage import Coverage
 from trainer.data.labelled import LabelledHosts
 from trainer.measure.assessment import ScoredTable, score_hosts
 

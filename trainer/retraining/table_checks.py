@@ -11,8 +11,8 @@ from scipy.stats import hypergeom
 from spamicity.columns import ABSENT, positions, select
 from spamicity.kernels import Bools
 from spamicity.model import Estimate, Model, drift
+from trainer.coverage import Coverage
 from trainer.data import provenance
-from trainer.data.coverage import Coverage
 from trainer.measure.assessment import ScoredTable
 from trainer.retraining.evidence import NOISE, Finding, TableEvidence
 
