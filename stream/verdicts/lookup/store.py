@@ -20,7 +20,9 @@ from stream.verdicts.format import Entry
 from stream.verdicts.latest import Latest, LatestLabel
 
 _FILE_NAME = "verdicts.sqlite"
-_WRITER_CACHE_KIB = 128 * 1024
+_WRITER_CACHE_KIB = 32 * 1024
+_MAPPED_BYTES = 256 << 20
+_FEWEST_HOSTS_TO_MAP = 100
 _SCHEMA = """
     -- `name` is the host written backwards, so that the hosts of a domain are adjacent.
     CREATE TABLE IF NOT EXISTS hosts (name TEXT PRIMARY KEY, spam_at INTEGER, stored TEXT)
@@ -101,17 +103,21 @@ class Store:
                 "or delete a damaged one"
             ) from None
         self._reader = self._connect()
+        # Mapping halves the time of a batch. Each write undoes it, which one host cannot repay.
+        self._batch_reader = self._connect()
+        self._batch_reader.execute(f"PRAGMA mmap_size = {_MAPPED_BYTES}")
         self._reading = threading.Lock()
 
     def close(self) -> None:
-        self._reader.close()
-        self._writer.close()
+        for connection in (self._reader, self._batch_reader, self._writer):
+            connection.close()
         self._lock.release()
 
     def get(self, hosts: Sequence[str]) -> list[Stored | None]:
         """Return what is stored for each canonical host, in order."""
         with self._reading:
-            return _select(self._reader, hosts)
+            is_batch = len(hosts) >= _FEWEST_HOSTS_TO_MAP
+            return _select(self._batch_reader if is_batch else self._reader, hosts)
 
     def spam_hosts(self) -> Iterator[tuple[str, LatestLabel]]:
         """Yield the hosts whose latest verdict is spam, however old."""
