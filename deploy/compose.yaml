@@ -61,6 +61,19 @@ services:
     environment:
       SPAMICITY_BOOTSTRAP: kafka:9094
 
+  lookup:
+    <<: *spamicity
+    build: {context: .., target: serving}
+    command: [lookup]
+    restart: unless-stopped
+    depends_on: [serve]
+    ports: ["127.0.0.1:9465:9465"]
+    tmpfs: [/tmp]
+    environment:
+      SPAMICITY_BOOTSTRAP: kafka:9094
+      SPAMICITY_STORE: /tmp/store
+      SPAMICITY_PORT: 9465 # For the image's health check.
+
   feed:
     <<: *tool
     restart: unless-stopped

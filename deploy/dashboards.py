@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _OURS = 'job="spamicity", namespace=~"$namespace"'
+_LOOKUP = 'job="spamicity-lookup", namespace=~"$namespace"'
 _SPAM = 'label="spam"'
 _CURRENT = 'role="current"'
 _COLUMNS = 24
@@ -26,6 +27,12 @@ def series(metric: str, *matchers: str) -> str:
     return f"spamicity_{metric}{{{', '.join((_OURS, *matchers))}}}"
 
 
+def of_lookup(metric: str, offset: str = "") -> str:
+    """Take the highest replica's value. Each replica of `lookup` holds all the hosts."""
+    shift = f" offset {offset}" if offset else ""
+    return f"sum(max by (namespace) (spamicity_lookup_{metric}{{{_LOOKUP}}}{shift}))"
+
+
 def rate(counter: str, *matchers: str, by: str = "") -> str:
     return f"sum by ({by}) (rate({series(counter, *matchers)}[$__rate_interval]))"
 
@@ -35,7 +42,7 @@ def count(counter: str, *matchers: str, by: str = "", over: str = "$__range") ->
 
 
 def share(part: str, whole: str) -> str:
-    """With nothing to divide by, there is a gap."""
+    """Divide two queries, and leave a gap where there is nothing to divide by."""
     return f"{part} / ({whole} > 0)"
 
 
@@ -54,10 +61,12 @@ class Panel:
     description: str
     unit: str
     queries: dict[str, str]
-    """By legend."""
+    """The query of each legend."""
     stacked: bool = False
     limit: float | None = None
-    """Where an alert's line is drawn."""
+    """The value from which a number is red, and at which a graph has a line."""
+    lower_limit: float | None = None
+    """The value under which a number is red."""
     names_only: bool = False
     if_empty: str = "No data"
 
@@ -68,6 +77,13 @@ _LAG = f"max by (namespace, topic, partition) ({series('consumer_lag')})"
 _EXPIRED_IN_RANGE = "sum({0} unless {0} offset $__range or increase({0}[$__range]))".format(
     series("expired_records_total")
 )
+_FIRING = 'ALERTS{alertname=~"Spamicity.*", alertstate="firing", namespace=~"$namespace"}'
+_BLOCKED = of_lookup("blocked_hosts")
+# In its first day there is nothing to compare the list with, and it counts as unchanged.
+_BLOCKED_YESTERDAY = f"({of_lookup('blocked_hosts', offset='1d')} or {_BLOCKED})"
+_REJECTED = count("dead_letters_total", over="10m")
+_SCORED = count("verdicts_total", over="10m")
+_NO_LOOKUP = "Needs lookup"
 _NO_SHADOW = "No shadow model"
 _NO_DRIFT = "Too few hosts yet"
 _NO_RETRAIN = "No run has reported"
@@ -75,9 +91,30 @@ _NO_RETRAIN = "No run has reported"
 # fmt: off
 SPAM = [
     [
-        Panel("stat", "Hosts labelled", "Verdicts in the chosen time range.", "short",
+        Panel("stat", "Alerts firing", "docs/alerts.md says what to do about each.", "none",
+              {"{{alertname}}": f"count by (alertname) ({_FIRING}) or on () "
+                                'label_replace(vector(0), "alertname", "none", "", "")'}, limit=1),
+        Panel("stat", "Blocked hosts", "Hosts that are blocked now, by a verdict or a rule.",
+              "short", {"blocked": _BLOCKED}, if_empty=_NO_LOOKUP),
+        Panel("stat", "Change in a day", "The growth or fall in the number of blocked hosts.",
+              "percentunit", {"change": f"({_BLOCKED} - {_BLOCKED_YESTERDAY}) / "
+                                        f"clamp_min({_BLOCKED_YESTERDAY}, 1)"},
+              limit=0.25, lower_limit=-0.25, if_empty=_NO_LOOKUP),
+        Panel("stat", "Age of the list", "Since the slowest lookup last reached the end of the "
+              "verdict topic.", "s", {"age": f"max(spamicity_lookup_age_seconds{{{_LOOKUP}}})"},
+              limit=60, if_empty=_NO_LOOKUP),
+    ],
+    [
+        Panel("timeseries", "Blocked hosts over time", "Lost hosts were blocked by a verdict topic "
+              "that has since been deleted.", "short",
+              {"blocked": _BLOCKED, "lost": of_lookup("lost_hosts")}, if_empty=_NO_LOOKUP),
+        Panel("timeseries", "Hosts with a verdict", "Each host counts once, whatever its label.",
+              "short", {"hosts": of_lookup("hosts")}, if_empty=_NO_LOOKUP),
+    ],
+    [
+        Panel("stat", "Verdicts", "In the chosen time range. A host may have several.", "short",
               {"verdicts": count("verdicts_total")}),
-        Panel("stat", "Labelled spam", "Their share in the chosen time range.", "percentunit",
+        Panel("stat", "Labelled spam", "The share of those verdicts.", "percentunit",
               {"share": share(count("verdicts_total", _SPAM), count("verdicts_total"))}),
         Panel("stat", "Overridden", "Verdicts in that range that the overrides file decided.",
               "short", {"{{override}}": count("overridden_total", by="override")}),
@@ -109,13 +146,13 @@ SPAM = [
         Panel("bargauge", "Feature drift", "The same index now, for the ten features that moved "
               "most on any replica.", "none",
               {"{{feature}}": worst_features("feature_drift")}, limit=0.25, if_empty=_NO_DRIFT),
-        Panel("bargauge", "Missing features", "The share of recent hosts that lack a feature, for "
-              "the ten worst on any replica.", "percentunit",
+        Panel("bargauge", "Missing features", "The share of recent records that lack a feature, "
+              "for the ten worst on any replica.", "percentunit",
               {"{{feature}}": worst_features("feature_missing_ratio")}, if_empty=_NO_DRIFT),
     ],
     [
         Panel("timeseries", "Shadow disagreement",
-              "The share of sampled hosts that the shadow model labels differently.", "percentunit",
+              "The share of sampled records that the shadow labels differently.", "percentunit",
               {"disagreement": share(rate("shadow_disagreements_total"),
                                      rate("shadow_verdicts_total"))}, if_empty=_NO_SHADOW),
         Panel("timeseries", "Shadow labels", "Each label's share of the shadow model's sample. "
@@ -128,11 +165,17 @@ SPAM = [
 
 OPERATIONS = [
     [
-        Panel("stat", "Replicas", "Those that Prometheus knows of, and those that pass each probe.",
-              "none", {"known": f"count(up{{{_OURS}}})", "ready": f"sum({series('ready')})",
-                       "healthy": f"sum({series('healthy')})"}),
+        Panel("stat", "Working replicas", "Those that pass both probes.", "none",
+              {"working": f"sum({series('ready')} * {series('healthy')}) or vector(0)"},
+              lower_limit=1),
+        Panel("stat", "Failing replicas", "Those that do not answer, or fail a probe.", "none",
+              {"down": f"sum(1 - up{{{_OURS}}})", "not ready": f"sum(1 - {series('ready')})",
+               "stalled": f"sum(1 - {series('healthy')})"}, limit=1),
         Panel("stat", "Lag", "Records with no acknowledged outcome yet.", "short",
-              {"lag": f"sum({_LAG})"}),
+              {"lag": f"sum({_LAG})"}, limit=100_000),
+        Panel("stat", "Dead letters", "The share of records not scored in the last 10 minutes.",
+              "percentunit", {"share": share(_REJECTED, f"({_REJECTED} + {_SCORED})")},
+              limit=0.05, if_empty="No records"),
         Panel("stat", "Expired records", "Records that Kafka deleted unread in the time range.",
               "short", {"expired": _EXPIRED_IN_RANGE}, limit=0.5),
         Panel("stat", "Model age", "Since the oldest serving model was trained.", "dtdurations",
@@ -160,7 +203,8 @@ OPERATIONS = [
                "failing: {{source}}": f"sum by (source) ({series('reload_failing')})"}),
         Panel("timeseries", "Faults", "Each kind of fault in the five minutes before.", "short",
               {name.replace("_", " "): f"round({count(f'{name}_total', over='5m')})"
-               for name in ("reconnects", "offset_resets", "shadow_failures")}),
+               for name in ("reconnects", "offset_resets", "topics_recreated", "oversized_records",
+                            "bad_timestamps", "shadow_failures")}),
     ],
     [
         Panel("timeseries", "Verdicts by replica", "Uneven lines mean uneven partitions.", "cps",
@@ -168,6 +212,9 @@ OPERATIONS = [
         Panel("timeseries", "CPU", "Of one core. A replica near 100% can go no faster: add one.",
               "percentunit",
               {"{{instance}}": f"rate(process_cpu_seconds_total{{{_OURS}}}[$__rate_interval])"}),
+        Panel("timeseries", "Throttling", "The share of time that a broker's quota holds a replica "
+              "back.", "percentunit",
+              {"{{instance}}": rate("throttled_seconds_total", by="instance")}),
         Panel("timeseries", "Memory", "Each replica's resident memory.", "bytes",
               {"{{instance}}": f"process_resident_memory_bytes{{{_OURS}}}"}),
     ],
@@ -237,7 +284,7 @@ def _variables() -> list[Json]:
 
 
 def _model_changes() -> Json:
-    """A version that no replica served a step ago, when some other was served."""
+    """Mark each version that no replica served a step ago, when some other was served."""
     now = series("model_info", _CURRENT)
     before = f"{now} offset $__interval"
     new = f"{now} unless on (namespace, version) {before} and on (namespace) {before}"
@@ -277,6 +324,8 @@ def _panel(panel: Panel) -> Json:
 
 def _fields(panel: Panel) -> Json:
     steps: list[Json] = [{"color": "blue", "value": None}]
+    if panel.lower_limit:
+        steps = [{"color": "red", "value": None}, {"color": "blue", "value": panel.lower_limit}]
     if panel.limit:
         steps.append({"color": "red", "value": panel.limit})
     fields: Json = {
@@ -295,7 +344,7 @@ def _fields(panel: Panel) -> Json:
 
 
 def _colours(panel: Panel) -> list[Json]:
-    """A label or an outcome has one colour wherever it is shown."""
+    """Give a label or an outcome the same colour wherever it is shown."""
     words = ("spam", "{{label}}", "{{result}}", "{{outcome}}")
     return [
         {
@@ -309,8 +358,10 @@ def _colours(panel: Panel) -> list[Json]:
 
 def _options(panel: Panel) -> Json:
     latest = {"reduceOptions": {"calcs": ["lastNotNull"]}}
+    has_names = any("{{" in legend for legend in panel.queries)
+    text = "name" if panel.names_only else "value_and_name" if has_names else "auto"
     options: dict[str, Json] = {
-        "stat": latest | {"textMode": "name" if panel.names_only else "auto", "graphMode": "none"},
+        "stat": latest | {"textMode": text, "graphMode": "none"},
         "bargauge": latest | {"orientation": "horizontal", "displayMode": "basic"},
         "timeseries": {"tooltip": {"mode": "multi", "sort": "desc"}},
         "heatmap": {

@@ -116,7 +116,7 @@ tests:
         eval_time: 150m
         exp_alerts:
           - exp_labels: {namespace: bad, severity: critical}
-            exp_annotations: {summary: "20% of hosts are labelled spam, over twice the usual."}
+            exp_annotations: {summary: "20% of verdicts are spam, over twice the usual."}
 
   - name: a working replica drifts, and an idle one keeps an old window
     interval: 1m
@@ -175,3 +175,115 @@ tests:
         exp_alerts:
           - exp_labels: {registry: bad, severity: warning}
             exp_annotations: {summary: The last retraining for bad failed.}
+
+  - name: topics and records are faulty in one namespace, and were long ago in another
+    interval: 1m
+    input_series:
+      - {series: 'spamicity_oversized_records_total{namespace="bad"}', values: 0x65 9x5}
+      - {series: 'spamicity_oversized_records_total{namespace="mended"}', values: 9x70}
+      - {series: 'spamicity_topics_recreated_total{namespace="bad", role="input"}', values: _x65 1x5}
+      - {series: 'spamicity_offset_resets_total{namespace="mended"}', values: 1x70}
+      - {series: 'spamicity_topic_misconfigured{namespace="bad", topic="verdicts", setting="cleanup.policy"}', values: 1x70}
+      - {series: 'spamicity_order_check_failing{namespace="bad"}', values: 1x70}
+      - {series: 'spamicity_order_check_failing{namespace="brief"}', values: 0x67 1x2}
+      - {series: 'spamicity_bad_timestamps_total{namespace="bad", fault="seconds"}', values: 0+1x70}
+      - {series: 'spamicity_bad_timestamps_total{namespace="bad", fault="missing"}', values: 0+1x70}
+      - {series: 'spamicity_overrides_emptied{namespace="bad"}', values: 0x68 1x2}
+      - {series: 'spamicity_overrides_emptied{namespace="mended"}', values: 1x5 0x65}
+    alert_rule_test:
+      - alertname: SpamicityRecordsSkipped
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations: {summary: "Records were passed over, because their batch expands past the limit."}
+      - alertname: SpamicityTopicChanged
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations: {summary: "A topic was made again or truncated, so records or verdicts may be lost."}
+      - alertname: SpamicityTopicMisconfigured
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {namespace: bad, topic: verdicts, setting: cleanup.policy, severity: warning}
+            exp_annotations: {summary: "verdicts has an unsafe cleanup.policy."}
+      - alertname: SpamicityOrderCheckFailing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations: {summary: "The verdict topic cannot be checked, so a late verdict may outlive a newer one."}
+      - alertname: SpamicityBadTimestamps
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {namespace: bad, fault: seconds, severity: warning}
+            exp_annotations: {summary: "Records arrive with bad timestamps (seconds)."}
+      - alertname: SpamicityOverridesEmptied
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations: {summary: "The overrides file has lost all its rules."}
+
+  - name: a feed has the wrong units, and another has its usual few odd hosts
+    interval: 1m
+    input_series:
+      - {series: 'spamicity_dead_letters_total{namespace="bad", reason="out_of_range"}', values: 0+20x15}
+      - {series: 'spamicity_verdicts_total{namespace="bad"}', values: 0+980x15}
+      - {series: 'spamicity_dead_letters_total{namespace="usual", reason="out_of_range"}', values: 0+20x15}
+      - {series: 'spamicity_verdicts_total{namespace="usual"}', values: 0+20000x15}
+    alert_rule_test:
+      - alertname: SpamicityBadFeed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations: {summary: "2% of records are unlike anything in training."}
+
+  - name: one lookup never gets ready, one has lost Kafka, and one has lost its topic
+    interval: 1m
+    input_series:
+      - {series: 'spamicity_lookup_ready{instance="a"}', values: 0x20}
+      - {series: 'spamicity_lookup_age_seconds{instance="a"}', values: 0+60x20}
+      - {series: 'spamicity_lookup_ready{instance="b"}', values: 1x20}
+      - {series: 'spamicity_lookup_age_seconds{instance="b"}', values: 0+60x20}
+      - {series: 'spamicity_lookup_lost_hosts{namespace="bad"}', values: 0x10 70x10}
+      - {series: 'spamicity_lookup_lost_hosts{namespace="refilled"}', values: 70x10 0x10}
+      - {series: 'spamicity_lookup_misdated_hosts{namespace="bad"}', values: 3x20}
+    alert_rule_test:
+      - alertname: SpamicityLookupDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a gives no answers about hosts."}
+      - alertname: SpamicityBlocklistStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: b, severity: warning}
+            exp_annotations: {summary: "b answers from verdicts that are not current."}
+      - alertname: SpamicityBlocksLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations: {summary: "70 blocked hosts vanished with the verdict topic."}
+      - alertname: SpamicityBlocksMisdated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations: {summary: "3 spam verdicts are not dated in milliseconds."}
+
+  - name: one list jumps, one falls, one is short, and one gains a replica
+    interval: 5m
+    input_series:
+      - {series: 'spamicity_lookup_blocked_hosts{namespace="up"}', values: 1000x288 1400x6}
+      - {series: 'spamicity_lookup_blocked_hosts{namespace="down"}', values: 1000x288 600x6}
+      - {series: 'spamicity_lookup_blocked_hosts{namespace="short"}', values: 10x288 40x6}
+      - {series: 'spamicity_lookup_blocked_hosts{namespace="scaled", instance="a"}', values: 1000x295}
+      - {series: 'spamicity_lookup_blocked_hosts{namespace="scaled", instance="b"}', values: _x288 NaN 1000x5}
+    alert_rule_test:
+      - alertname: SpamicityBlocklistGrowing
+        eval_time: 24h25m
+        exp_alerts:
+          - exp_labels: {namespace: up, severity: critical}
+            exp_annotations: {summary: "1400 hosts are blocked, over a quarter more than a day ago."}
+      - alertname: SpamicityBlocklistFalling
+        eval_time: 24h25m
+        exp_alerts:
+          - exp_labels: {namespace: down, severity: warning}
+            exp_annotations: {summary: "600 hosts are blocked, after a fall of over a quarter within a day."}

@@ -57,6 +57,67 @@ groups:
         annotations:
           summary: Kafka deleted records before they were read.
 
+      - alert: SpamicityRecordsSkipped
+        expr: |
+          sum by (namespace) (
+            spamicity_oversized_records_total unless spamicity_oversized_records_total offset 1h
+            or increase(spamicity_oversized_records_total[1h])
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Records were passed over, because their batch expands past the limit.
+
+      - alert: SpamicityTopicChanged
+        expr: |
+          sum by (namespace) (
+            spamicity_topics_recreated_total unless spamicity_topics_recreated_total offset 1h
+            or increase(spamicity_topics_recreated_total[1h])
+          ) > 0
+          or sum by (namespace) (
+            spamicity_offset_resets_total unless spamicity_offset_resets_total offset 1h
+            or increase(spamicity_offset_resets_total[1h])
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A topic was made again or truncated, so records or verdicts may be lost.
+
+      - alert: SpamicityTopicMisconfigured
+        expr: max by (namespace, topic, setting) (spamicity_topic_misconfigured) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.topic }} has an unsafe {{ $labels.setting }}."
+
+      - alert: SpamicityOrderCheckFailing
+        expr: max by (namespace) (spamicity_order_check_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The verdict topic cannot be checked, so a late verdict may outlive a newer one.
+
+      - alert: SpamicityBadTimestamps
+        expr: |
+          sum by (namespace, fault) (
+            increase(spamicity_bad_timestamps_total{fault!="missing"}[1h])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records arrive with bad timestamps ({{ $labels.fault }})."
+
+      - alert: SpamicityBadFeed
+        expr: |
+          sum by (namespace) (rate(spamicity_dead_letters_total{reason="out_of_range"}[5m])) / (
+            sum by (namespace) (rate(spamicity_dead_letters_total[5m]))
+            + sum by (namespace) (rate(spamicity_verdicts_total[5m]))
+          ) > 0.01
+          and sum by (namespace) (
+            increase(spamicity_dead_letters_total{reason="out_of_range"}[5m])
+          ) > 10
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of records are unlike anything in training."
+
       - alert: SpamicityDeadLetterSurge
         expr: |
           sum by (namespace) (rate(spamicity_dead_letters_total[10m])) / (
@@ -84,7 +145,7 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of hosts are labelled spam, over twice the usual."
+          summary: "{{ $value | humanizePercentage }} of verdicts are spam, over twice the usual."
 
       # An idle replica keeps its last window of hosts, so only working ones count.
       - alert: SpamicityScoreDrift
@@ -111,11 +172,19 @@ groups:
           summary: "{{ $value }} of the model's features are no longer distributed as in training."
 
       - alert: SpamicityReloadFailing
-        expr: max by (namespace, source) (spamicity_reload_failing) == 1
+        expr: |
+          max by (namespace, source) (spamicity_reload_failing or spamicity_lookup_reload_failing)
+          == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Cannot load {{ $labels.source }}, so the last good one is in use."
+
+      - alert: SpamicityOverridesEmptied
+        expr: max by (namespace) (spamicity_overrides_emptied) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The overrides file has lost all its rules.
 
       - alert: SpamicityModelStale
         expr: time() - min by (namespace) (spamicity_model_created_timestamp_seconds) > 30 * 86400
@@ -130,3 +199,52 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The last retraining for {{ $labels.registry }} failed."
+
+  # Each replica of `lookup` holds all the hosts, so the counts are not summed.
+  - name: spamicity-blocklist
+    rules:
+      - alert: SpamicityLookupDown
+        expr: up{job="spamicity-lookup"} == 0 or spamicity_lookup_ready == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gives no answers about hosts."
+
+      - alert: SpamicityBlocklistStale
+        expr: spamicity_lookup_age_seconds > 60 and spamicity_lookup_ready == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} answers from verdicts that are not current."
+
+      - alert: SpamicityBlocklistGrowing
+        expr: |
+          max by (namespace) (spamicity_lookup_blocked_hosts)
+          > 50 + 1.25 * max by (namespace) (spamicity_lookup_blocked_hosts offset 1d)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} hosts are blocked, over a quarter more than a day ago."
+
+      - alert: SpamicityBlocklistFalling
+        expr: |
+          max by (namespace) (spamicity_lookup_blocked_hosts)
+          < 0.75 * max by (namespace) (max_over_time(spamicity_lookup_blocked_hosts[1d])) - 50
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts are blocked, after a fall of over a quarter within a day."
+
+      - alert: SpamicityBlocksLost
+        expr: max by (namespace) (spamicity_lookup_lost_hosts) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} blocked hosts vanished with the verdict topic."
+
+      - alert: SpamicityBlocksMisdated
+        expr: max by (namespace) (spamicity_lookup_misdated_hosts) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} spam verdicts are not dated in milliseconds."

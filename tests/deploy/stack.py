@@ -93,13 +93,14 @@ class Stack(ExitStack):
         url = self.enter_context(servers.pushgateway(self._new_folder("pushgateway")))
         self._addresses[_PUSHGATEWAY] = url.removeprefix("http://")
 
-    def start_prometheus(self, replicas):
+    def start_prometheus(self, replicas, lookup):
         config = read_yaml("prometheus/prometheus.yml")
         config["global"]["scrape_interval"] = "1s"
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        ours, gateway = config["scrape_configs"]
-        del ours["dns_sd_configs"]
-        ours["static_configs"] = [{"targets": [replica.address for replica in replicas]}]
+        *ours, gateway = config["scrape_configs"]
+        for job, containers in zip(ours, (replicas, [lookup]), strict=True):
+            del job["dns_sd_configs"]
+            job["static_configs"] = [{"targets": [each.address for each in containers]}]
         (listed,) = gateway["static_configs"]
         listed["targets"] = [self._addresses[target] for target in listed["targets"]]
         folder = self._new_folder("prometheus")
@@ -134,7 +135,7 @@ class Stack(ExitStack):
         self._started += 1
         log = self.folder / f"container-{self._started}.log"
         env = {name: self.local(value) for name, value in env.items()}
-        env["SPAMICITY_PORT"] = str(servers.free_ports(1)[0])
+        env["SPAMICITY_PORT"] = env["SPAMICITY_LOOKUP_PORT"] = str(servers.free_ports(1)[0])
         return self.enter_context(closing(Container(image, arguments, env, mounts, log, read_only)))
 
     def volume(self, name, image, target, read_only=False):

@@ -6,14 +6,16 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from deploy.generate import SETTINGS, generated_files
+from deploy.generate import generated_files
 from spamicity_cli.main import app_for
+from stream.kafka.connection import KafkaSettings, TopicSettings
 from stream.service.settings import ServeSettings
+from stream.verdicts.lookup.settings import LookupSettings
 from tests.deploy import files
 from tests.deploy.files import DEPLOY, ROOT
 
 _SECONDS_AFTER_SHUTDOWN_TIMEOUT = 3
-_PAGES = [ROOT / "docs" / f"{name}.md" for name in ("deployment", "alerts", "metrics", "settings")]
+_PAGES = [ROOT / "docs" / f"{name}.md" for name in ("deployment", "alerts", "metrics")]
 
 
 @pytest.mark.parametrize("path", generated_files())
@@ -21,20 +23,10 @@ def test_generated_file_is_up_to_date(path):
     assert (ROOT / path).read_text() == generated_files()[path], "run `python -m deploy.generate`"
 
 
-def test_settings_page_lists_exactly_the_options_of_serve():
-    app = app_for([])
-    _, (_, serve), _ = app.parse_commands(["serve"])
-    arguments = serve.assemble_argument_collection(default_parameter=app.default_parameter)
-    options = {name for each in arguments if not each.children for name in each.names}
-    assert set(re.findall(r"(?m)^\| `(--\S+)`", generated_files()["docs/settings.md"])) == options
-
-
 def test_every_variable_that_is_named_is_one_that_the_program_reads():
-    known = {
-        f"SPAMICITY_{name.upper()}" for each in SETTINGS.values() for name in each.model_fields
-    }
-    sources = [*ROOT.glob("spamicity_cli/*.py"), ROOT / "stream/kafka/connection.py"]
-    known |= variables_in(sources)
+    known = variables_in([ROOT / "docs/reference.md", *ROOT.glob("stream/kafka/*.py")])
+    for settings in (ServeSettings, LookupSettings, KafkaSettings, TopicSettings):
+        known |= {f"SPAMICITY_{name.upper()}" for name in settings.model_fields}
     assert variables_in([ROOT / "Dockerfile", *DEPLOY.rglob("*.y*ml"), *_PAGES]) <= known
 
 
@@ -69,9 +61,10 @@ def test_every_alert_has_a_case_that_fires_and_a_line_on_the_operators_page():
 
 def test_prometheus_config_is_valid_and_finds_the_compose_service():
     files.run_tool("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
-    ours, _ = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
-    (name,) = ours["dns_sd_configs"][0]["names"]
-    assert files.compose_services()[name]["build"]["target"] == "serving"
+    *ours, _ = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
+    for job in ours:
+        (name,) = job["dns_sd_configs"][0]["names"]
+        assert files.compose_services()[name]["build"]["target"] == "serving"
 
 
 def test_every_panel_has_a_unit_a_description_and_a_title_of_its_own():
@@ -99,6 +92,9 @@ _UNEVEN_REPLICAS = {
     'consumer_lag{instance="a", partition="0"}': "70x10",
     'consumer_lag{instance="b", partition="0"}': "70x10",
     'consumer_lag{instance="b", partition="1"}': "5x10",
+    'dead_letters_total{instance="b"}': "0+180x10",
+    'lookup_blocked_hosts{instance="c"}': "800x10",
+    'lookup_blocked_hosts{instance="d"}': "800x10",
 }
 
 
@@ -111,13 +107,15 @@ _UNEVEN_REPLICAS = {
         ("Throughput", 1020 / 60),
         ("Latency", 500 / 900),
         ("Lag", 75),
+        ("Dead letters", 180 / 1200),
+        ("Blocked hosts", 800),
+        ("Change in a day", 0),
     ],
 )
 def test_panel_is_right_with_uneven_replicas(tmp_path, title, expected):
     query = files.interpolated(files.panels()[title]["targets"][0]["expr"])
     series = [
-        {"series": "spamicity_" + name.replace("{", '{job="spamicity", '), "values": values}
-        for name, values in _UNEVEN_REPLICAS.items()
+        {"series": with_job(name), "values": values} for name, values in _UNEVEN_REPLICAS.items()
     ]
     check = {
         "expr": f"round(1000 * ({query}))",
@@ -127,6 +125,18 @@ def test_panel_is_right_with_uneven_replicas(tmp_path, title, expected):
     case = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
     (tmp_path / "case.yml").write_text(yaml.safe_dump({"tests": [case]}))
     files.run_tool("promtool", "test", "rules", tmp_path / "case.yml")
+
+
+def with_job(name):
+    job = "spamicity-lookup" if name.startswith("lookup_") else "spamicity"
+    return "spamicity_" + name.replace("{", f'{{job="{job}", ')
+
+
+def test_every_metric_that_a_panel_or_alert_reads_is_in_the_catalogue():
+    queries = [target["expr"] for panel in files.panels().values() for target in panel["targets"]]
+    read = set(re.findall(r"spamicity_\w+", " ".join([*queries, *files.alerts().values()])))
+    listed = set(re.findall(r"spamicity_\w+", generated_files()["docs/metrics.md"]))
+    assert {name.removesuffix("_bucket") for name in read} <= listed
 
 
 def test_compose_publishes_on_loopback_only_and_has_no_account():
@@ -162,7 +172,9 @@ def test_pushgateway_takes_its_options():
     files.run_tool("prometheus-pushgateway", *command, "--version")
 
 
-@pytest.mark.parametrize(("folder", "version"), [("base", "1.31"), ("example", "1.37")])
+@pytest.mark.parametrize(
+    ("folder", "version"), [("base", "1.31"), ("example", "1.37"), ("lookup", "1.37")]
+)
 def test_manifests_pass_the_strict_schema(folder, version):
     """The validator has no schema for the Prometheus Operator's two kinds."""
     for manifest in files.manifests(folder):
@@ -183,6 +195,17 @@ def test_selectors_find_the_serving_pods_and_not_the_retraining_ones():
         assert not selector.items() <= retraining
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert service["metadata"]["labels"][monitor["jobLabel"]] == "spamicity"
+
+
+def test_lookup_is_scraped_as_a_job_of_its_own_and_keeps_its_store_on_a_volume():
+    kinds = {each["kind"]: each for each in files.manifests("lookup")}
+    service, monitor = kinds["Service"], kinds["ServiceMonitor"]["spec"]
+    pod = kinds["StatefulSet"]["spec"]["template"]
+    assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert service["metadata"]["labels"][monitor["jobLabel"]] == "spamicity-lookup"
+    (container,) = pod["spec"]["containers"]
+    assert container["args"] == ["lookup", "--store", container["volumeMounts"][0]["mountPath"]]
 
 
 def test_pods_get_the_overlays_settings_and_images_and_no_service_links():

@@ -40,7 +40,7 @@ def story(images, tmp_path_factory):
         assert training.process.wait(_PATIENCE) == 0, training.log
         stack.kafka.wait_until_serving()
         replicas = [stack.up("serve", **_SHOW_COMPILING), start_serve_pod(stack)]
-        stack.start_prometheus(replicas)
+        stack.start_prometheus(replicas, stack.up("lookup"))
         began = time.time()
         for replica in replicas:
             wait_for(lambda: replica.answers("/readyz"), _PATIENCE, "ready replica")  # noqa: B023
@@ -59,7 +59,8 @@ def story(images, tmp_path_factory):
         wait_until_true(stack, 'spamicity_retrain_outcome{outcome="promoted"} == 0')
         assert feed.process.poll() is None, feed.log
         feed.close()
-        wait_until_true(stack, "sum(spamicity_dead_letters_total) == 1")
+        wait_until_true(stack, "sum(spamicity_dead_letters_total{reason='bad_json'}) == 1")
+        wait_until_true(stack, "spamicity_lookup_blocked_hosts > 0")
         yield SimpleNamespace(
             stack=stack,
             training=training,
@@ -170,7 +171,7 @@ def test_full_image_keeps_the_serving_images_kernels(images):
 
 def test_image_and_manifests_agree_on_the_port(images):
     (container,) = files.serve_pod()["spec"]["containers"]
-    ours, _ = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
+    ours, *_ = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
     ports = {
         int(images["serving"].env["SPAMICITY_PORT"]),
         container["ports"][0]["containerPort"],
@@ -263,7 +264,8 @@ def test_alert_runs_and_every_series_that_it_reads_exists(story, alert):
     query = files.alerts()[alert]
     story.stack.ask("query", query=query)
     for selector in re.findall(r"\b(?:spamicity_\w+|up\b)(?:\{.*?\})?", query):
-        assert story.stack.ask("query", query=selector)["result"], selector
+        if selector != "spamicity_topic_misconfigured":  # It has series only for faults.
+            assert story.stack.ask("query", query=selector)["result"], selector
 
 
 def test_prometheus_loads_every_alert_and_none_fires_on_a_healthy_stack(story):
