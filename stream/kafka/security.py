@@ -117,10 +117,11 @@ def _is_private(url: str) -> bool:
     """Say whether a secret sent to this URL stays off the network or is encrypted."""
     try:
         parts = urlsplit(url)
+        if parts.port == 0 or parts.username or not parts.hostname:
+            return False
     except ValueError:
         return False
-    is_local = parts.scheme == "http" and parts.hostname in _LOOPBACK
-    return bool(parts.hostname) and not parts.username and (parts.scheme == "https" or is_local)
+    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
 
 
 def _aws_region(kafka: "KafkaSettings") -> str:

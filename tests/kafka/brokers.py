@@ -26,7 +26,6 @@ _PROPERTIES = {
     "process.roles": "broker,controller",
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
-    "auto.create.topics.enable": "false",
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 500,
     "offsets.topic.num.partitions": 1,
@@ -116,6 +115,7 @@ def running_cluster(
     *,
     properties=None,
     listeners=None,
+    advertised=None,
     files=None,
     format_options=(),
     java_options=QUICK_START,
@@ -125,6 +125,7 @@ def running_cluster(
 
     `listeners` maps more listeners' names to their protocols; see `Broker.addresses`. `files` maps
     names to bytes, which a property finds at `{folder}/NAME`. `port` is the first broker's.
+    `advertised` maps listeners' names to ports that they advertise in place of their own.
     """
     protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
     free = iter(free_ports(size * len(protocols)))
@@ -139,7 +140,7 @@ def running_cluster(
         extra = {k: str(v).replace("{folder}", str(folder)) for k, v in (properties or {}).items()}
         brokers = [Broker(runtime, n, ports[n], folder / str(n), java_options) for n in ports]
         for broker in brokers:
-            network = _network(broker.node_id, ports, protocols, runtime.listen_address)
+            network = _network(broker.node_id, ports, protocols, runtime.listen_address, advertised)
             storage = {"log.dirs": folder / str(broker.node_id) / "data", **_replication(size)}
             broker.format(_PROPERTIES | network | storage | extra, format_options)
             broker.launch()
@@ -163,14 +164,14 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def _network(node, ports, protocols, listen_address):
-    def listeners(host):
-        return ",".join(f"{name}://{host}:{port}" for name, port in ports[node].items())
+def _network(node, ports, protocols, listen_address, advertised):
+    def listeners(host, ports):
+        return ",".join(f"{name}://{host}:{port}" for name, port in ports.items())
 
     return {
         "node.id": node,
-        "listeners": listeners(listen_address),
-        "advertised.listeners": listeners("127.0.0.1"),
+        "listeners": listeners(listen_address, ports[node]),
+        "advertised.listeners": listeners("127.0.0.1", ports[node] | (advertised or {})),
         "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
         "controller.quorum.voters": ",".join(
             f"{voter}@127.0.0.1:{ports[voter]['CONTROLLER']}" for voter in ports

@@ -3,21 +3,32 @@
 import json
 import os
 import re
+import socket
+import ssl
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
 import trustme
+from confluent_kafka import Producer
 from confluent_kafka.admin import AclBinding
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 from spamicity.registry import Registry
+from spamicity_cli.kafka_options import run_with_kafka
+from stream.kafka.connection import KafkaSettings
+from stream.send import send_records
 from tests.archives.warcs import page, write_warc
 from tests.kafka import clients
 from tests.kafka.fixtures import cluster_or_skip
+from tests.kafka.quotas import limit_user
+from tests.kafka.token_server import token_server
 from tests.kafka.verdict_topic import verdict
 from tests.models import voting_model
+from tests.stream.ledger import Ledger
 from tests.stream.service import Service, Topics, wait_for
 
 PASSWORD, KEY_PASSWORD = "correct-horse-battery", "staple-of-the-key"
@@ -31,6 +42,8 @@ WAYS_IN = {
     "scram 256": "LOGIN --tls-ca ca.pem --sasl-username alice --sasl-mechanism SCRAM-SHA-256",
     "scram 512 without tls": "BARE --security-protocol SASL_PLAINTEXT --sasl-username alice "
     "--sasl-mechanism SCRAM-SHA-512",
+    "oauth": "TOKEN --tls-ca ca.pem --sasl-username alice --oauth-scope kafka "
+    "--oauth-extensions logicalCluster=lkc-1,pool=p",
 }
 COMMANDS = ["send hosts.csv", "replay", "blocklist", "unblock --overrides overrides", "retract m1"]
 
@@ -45,14 +58,38 @@ def pkcs8(certificate, password=None):
     )
 
 
-def broker_options(authority):
+def without_key_identifiers(leaf, authority):
+    """Sign the certificate again with its host names alone, as some operators' tools do."""
+    old = x509.load_pem_x509_certificate(leaf.cert_chain_pems[0].bytes())
+    dates = old.not_valid_before_utc, old.not_valid_after_utc
+    names = old.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    new = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 1)
+    new = new.not_valid_before(dates[0]).not_valid_after(dates[1]).add_extension(names, False)
+    key = serialization.load_pem_private_key(authority.private_key_pem.bytes(), None)
+    return new.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+
+def broker_options(authority, closed_port):
     server = authority.issue_cert("127.0.0.1")
-    plain = f'{JAAS}.plain.PlainLoginModule required user_alice="{PASSWORD}" user_bob="{PASSWORD}";'
+    users = " ".join(f'user_{name}="{PASSWORD}"' for name in ("alice", "bob", "carol"))
+    plain = f"{JAAS}.plain.PlainLoginModule required {users};"
+    oauth = (
+        f"{JAAS}.oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+    )
     scram = f"{JAAS}.scram.ScramLoginModule required;"
     return {
-        "listeners": {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT"},
+        "listeners": {
+            "TLS": "SSL",
+            "MUTUAL": "SSL",
+            "LOGIN": "SASL_SSL",
+            "BARE": "SASL_PLAINTEXT",
+            "TOKEN": "SASL_SSL",
+            "DOCKER": "PLAINTEXT",
+        },
+        "advertised": {"DOCKER": closed_port},
         "files": {
-            "server.pem": pkcs8(server) + server.cert_chain_pems[0].bytes(),
+            "server.pem": pkcs8(server) + without_key_identifiers(server, authority),
             "ca.pem": authority.cert_pem.bytes(),
         },
         "format_options": [
@@ -70,8 +107,13 @@ def broker_options(authority):
             "listener.name.login.scram-sha-256.sasl.jaas.config": scram,
             "listener.name.bare.sasl.enabled.mechanisms": "SCRAM-SHA-512",
             "listener.name.bare.scram-sha-512.sasl.jaas.config": scram,
+            "listener.name.token.sasl.enabled.mechanisms": "OAUTHBEARER",
+            "listener.name.token.oauthbearer.sasl.jaas.config": oauth,
+            # With this, the broker drops a connection whose token has expired.
+            "listener.name.token.oauthbearer.connections.max.reauth.ms": 3_600_000,
+            "quota.window.num": 2,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "super.users": "User:ANONYMOUS;User:alice",
+            "super.users": "User:ANONYMOUS;User:alice;User:carol",
             "num.network.threads": 1,
         },
     }
@@ -92,8 +134,17 @@ def secured(tmp_path_factory):
     (folder / "hosts.csv").write_text("host,a,b,c,d\nspam.test,1,1,1,1\n")
     (folder / "overrides").write_text("good.test allow\n")
     Registry(folder / "models").publish(voting_model())
-    with cluster_or_skip(1, **broker_options(authority)) as (broker,):
-        yield SimpleNamespace(broker=broker, folder=folder)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        closed_port = closed.getsockname()[1]
+        with cluster_or_skip(1, **broker_options(authority, closed_port)) as (broker,):
+            yield SimpleNamespace(broker=broker, folder=folder, closed_port=closed_port)
+
+
+@pytest.fixture
+def tokens():
+    with token_server(PASSWORD) as server:
+        yield server
 
 
 @pytest.fixture
@@ -113,8 +164,10 @@ def topics(secured, monkeypatch):
     return topics
 
 
-def connection(secured, way):
+def connection(secured, way, tokens=None):
     listener, *options = way.split()
+    if listener == "TOKEN" and tokens:
+        options += ["--oauth-token-url", tokens.url]
     return ["--bootstrap", secured.broker.addresses[listener], *options]
 
 
@@ -157,8 +210,22 @@ def serve_one_record(secured, topics, options):
 
 
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_every_command_works_through_each_way_in(cli, secured, topics, way):
-    run_every_command(cli, secured, topics, connection(secured, WAYS_IN[way]))
+def test_every_command_works_through_each_way_in(cli, secured, topics, tokens, way):
+    run_every_command(cli, secured, topics, connection(secured, WAYS_IN[way], tokens))
+
+
+@pytest.mark.parametrize("way", WAYS_IN)
+def test_librdkafka_gets_in_with_the_same_settings(secured, topics, tokens, way):
+    words = connection(secured, WAYS_IN[way], tokens)
+    names = [option.removeprefix("--").replace("-", "_") for option in words[::2]]
+    producer = Producer(
+        KafkaSettings(**dict(zip(names, words[1::2], strict=True))).librdkafka_config()
+    )
+    producer.produce(topics.input, b"hello")
+    assert producer.flush(60) == 0
+    assert [r.value for r in clients.read_topic(secured.broker.bootstrap, topics.input)] == [
+        b"hello"
+    ]
 
 
 @pytest.mark.parametrize("way", ["client certificate", "scram 256"])
@@ -262,3 +329,92 @@ def test_read_and_write_acls_are_enough_for_every_command(cli, secured, topics):
     options = connection(secured, "LOGIN --tls-ca ca.pem --sasl-username bob")
     run_every_command(cli, secured, topics, options)
     serve_one_record(secured, topics, options)
+
+
+def test_certificate_without_key_identifiers_passes_under_the_defaults_of_python_3_13(
+    cli, secured, topics, monkeypatch
+):
+    def strict(*, cafile, create=ssl.create_default_context):
+        context = create(cafile=cafile)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    host, port = secured.broker.addresses["TLS"].split(":")
+    with socket.create_connection((host, port)) as plain:
+        with pytest.raises(ssl.SSLError, match="Authority Key Identifier"):
+            strict(cafile="ca.pem").wrap_socket(plain, server_hostname=host)
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    assert cli("blocklist", *connection(secured, WAYS_IN["tls"])).status == 0
+
+
+def test_unreachable_advertised_address_is_named(cli, secured, topics):
+    status, _, err = cli("blocklist", *connection(secured, "DOCKER"))
+    assert (status, err.count("\n")) == (1, 1)
+    assert f"cannot reach Kafka at 127.0.0.1:{secured.closed_port}," in err
+    assert "advertised.listeners" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("--oauth-scope other", "insufficient_scope"),
+        ("--sasl-password-file wrong", "invalid_client"),
+    ],
+)
+def test_refusal_of_a_token_gives_the_reason(cli, secured, topics, tokens, options, reason):
+    way = f"TOKEN --tls-ca ca.pem --sasl-username alice {options}"
+    status, _, err = cli("blocklist", *connection(secured, way, tokens))
+    assert (status, err.count("\n")) == (1, 1)
+    assert reason in err
+    assert PASSWORD not in err
+
+
+def test_msk_token_reaches_the_broker(cli, secured, topics, dummy_aws_credentials, monkeypatch):
+    """Only Amazon's brokers can accept one, so this broker's refusal is as far as a test gets."""
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")
+    way = "TOKEN --tls-ca ca.pem --sasl-mechanism AWS_MSK_IAM"
+    assert "refused the token" in cli("blocklist", *connection(secured, way)).err
+
+
+def test_service_outlives_its_tokens_without_a_fault(secured, topics, tokens):
+    tokens.lifetime = 2
+    _, address, *options = connection(secured, WAYS_IN["oauth"], tokens)
+    ledger = Ledger(secured.broker.bootstrap, topics)
+    with Service("models", address, topics, *options, "--log-level", "debug") as service:
+        service.joined()
+        ledger.start_feeding(200)
+        so_far = tokens.requests
+        wait_for(lambda: tokens.requests >= so_far + 3)
+        assert ledger.audit() == 0
+        assert service.metric("reconnects_total") == 0
+        assert PASSWORD not in service.log
+        assert "eyJ" not in service.log  # Every token begins like this.
+
+
+def test_send_waits_out_a_quota_for_longer_than_its_timeout(secured, topics):
+    limit_user(secured.broker.bootstrap, "carol", 300_000)
+    address = secured.broker.addresses["LOGIN"]
+    kafka = KafkaSettings(
+        bootstrap=address, tls_ca="ca.pem", sasl_username="carol", broker_timeout=2
+    )
+    messages = [(b"a.test", bytes(700_000), [])] * 3
+    assert run_with_kafka(send_records(kafka, topics.input, messages)) == 3
+    assert kafka.status.throttled_seconds > kafka.broker_timeout
+
+
+@pytest.mark.slow
+def test_service_under_a_quota_stays_ready_and_healthy(secured, topics):
+    limit_user(secured.broker.bootstrap, "carol", 50_000)
+    _, address, *options = connection(secured, "LOGIN --tls-ca ca.pem --sasl-username carol")
+    ledger = Ledger(secured.broker.bootstrap, topics)
+    ledger.send(10_000)
+    with Service("models", address, topics, *options, "--broker-timeout", 4) as service:
+        service.joined()
+        give_up_at = time.monotonic() + 200
+        while ledger.committed() < ledger.sent:
+            assert (service.get("/readyz")[0], service.get("/healthz")[0]) == (200, 200)
+            assert time.monotonic() < give_up_at
+            time.sleep(0.2)
+        assert ledger.audit() == 0
+        assert service.metric("reconnects_total") == 0
+        assert service.metric("throttled_seconds_total") > 8
