@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from spamicity.errors import SpamicityError
 from stream.kafka.connection import KafkaSettings, check_connection, deadline, started
 from stream.kafka.positions import Offsets, Position
-from stream.kafka.topics import MissingTopic, TopicRecreated
+from stream.kafka.topics import TopicRecreated, describe_topic
 from stream.kafka.wire import admin
 from stream.kafka.wire.client import client_of
 from stream.kafka.wire.fetching import Fetched, Fetcher
@@ -131,14 +131,7 @@ class TopicReader:
             raise TopicRecreated(f"{self.topic} was made again while it was read: try again")
 
     async def _describe(self) -> admin.TopicInfo:
-        async with deadline(self.kafka, f"read {self.topic}"):
-            cluster = await admin.describe(client_of(self._consumer), [self.topic])
-        if self.topic not in cluster.topics:
-            raise MissingTopic(
-                f"Kafka at {self.kafka.bootstrap} has no topic {self.topic}, or hides it from this "
-                "user: check the name and the ACLs"
-            )
-        return cluster.topics[self.topic]
+        return await describe_topic(self.kafka, client_of(self._consumer), self.topic)
 
     def _give_up(self, corrupt: Corrupt) -> None:
         raise SpamicityError(f"cannot read {self.topic}: {corrupt}")

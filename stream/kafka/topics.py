@@ -40,6 +40,7 @@ DEFAULT_MAX_MESSAGE_BYTES = 1_000_000
 _PARTITIONS = 6
 _REPLICAS = 3
 _SECONDS_BETWEEN_LOOKS = 0.05
+_LOOKS_FOR_A_NEW_TOPIC = 5  # Some brokers hear of one a moment after others.
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +80,22 @@ async def ensure_topics(
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             cluster = await admin.describe(client, wanted)
     return cluster.topics
+
+
+async def describe_topic(
+    kafka: KafkaSettings, client: AIOKafkaClient, topic: str
+) -> admin.TopicInfo:
+    """Describe a topic as it is now, or raise MissingTopic."""
+    async with deadline(kafka, f"look up {topic}"):
+        for _ in range(_LOOKS_FOR_A_NEW_TOPIC):
+            cluster = await admin.describe(client, [topic])
+            if topic in cluster.topics:
+                return cluster.topics[topic]
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+    raise MissingTopic(
+        f"Kafka at {kafka.bootstrap} has no topic {topic}, or hides it from this user: "
+        "check the name and the ACLs"
+    )
 
 
 async def delete_topics(kafka: KafkaSettings, names: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer
 
 from stream.kafka.connection import KafkaSettings, check_connection, deadline, started
 from stream.kafka.delivery import Outgoing, new_producer, send_keyed, send_to_partition
-from stream.kafka.topics import max_message_bytes
+from stream.kafka.topics import describe_topic, max_message_bytes
 
 
 class Placed(NamedTuple):
@@ -56,7 +56,9 @@ class TopicWriter:
 
 @asynccontextmanager
 async def open_writer(kafka: KafkaSettings, topic: str) -> AsyncIterator[TopicWriter]:
+    """Open a writer, or raise MissingTopic."""
     kafka = await check_connection(kafka)
     max_bytes = await max_message_bytes(kafka, topic)
     async with started(new_producer(kafka, max_bytes), kafka) as producer:
+        await describe_topic(kafka, producer.client, topic)
         yield TopicWriter(kafka, topic, max_bytes, producer)

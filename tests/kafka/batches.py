@@ -16,13 +16,14 @@ APPEND_TIME, TRANSACTIONAL, CONTROL = 0x08, 0x10, 0x20
 HEADER_BYTES = 61
 
 
-def batch_of(records, base_offset=0, codec=0, flags=0, producer=-1):
+def batch_of(records, base_offset=0, codec=0, flags=0, producer=-1, epoch=0):
     builder = DefaultRecordBatchBuilder(2, codec, 0, producer, 0, 0, batch_size=1 << 30)
     for offset, record in enumerate(records):
         headers = list(record.headers or ())
         builder.append(offset, record.timestamp or 0, record.key, record.value, headers)
     batch = builder.build()
     struct.pack_into(">q", batch, 0, base_offset)
+    struct.pack_into(">i", batch, 12, epoch)
     batch[22] |= flags
     return sealed(batch)
 

@@ -30,11 +30,11 @@ def admin(bootstrap):
     return AdminClient(_config(bootstrap))
 
 
-def create_topic(bootstrap, name=None, partitions=1, config=None):
+def create_topic(bootstrap, name=None, partitions=1, config=None, **placement):
     """Return the topic's name, once every partition has a leader that answers."""
     name = name or unique("topic")
     client = admin(bootstrap)
-    topic = NewTopic(name, partitions, config=config or {})
+    topic = NewTopic(name, partitions, config=config or {}, **placement)
     client.create_topics([topic])[name].result(_PATIENCE_SECONDS)
     give_up_at = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < give_up_at:
@@ -43,6 +43,16 @@ def create_topic(bootstrap, name=None, partitions=1, config=None):
                 return name
         time.sleep(0.02)
     raise TimeoutError(f"{name} has no leader")
+
+
+def delete_topic(bootstrap, name):
+    client = admin(bootstrap)
+    client.delete_topics([name])[name].result(_PATIENCE_SECONDS)
+
+
+def recreate_topic(bootstrap, name, partitions=1):
+    delete_topic(bootstrap, name)
+    create_topic(bootstrap, name, partitions)
 
 
 def produce(bootstrap, topic, records, config=None):

@@ -1,63 +1,11 @@
 """The fetcher against a leader that misbehaves in ways that a real one cannot be made to."""
 
-import asyncio
-from contextlib import closing, suppress
-from types import SimpleNamespace
-
 import pytest
 from aiokafka.errors import TopicAuthorizationFailedError
 
-from stream.kafka.positions import Position
-from stream.kafka.wire.fetching import Fetcher
-from tests.kafka.batches import batch_of, sealed
-from tests.kafka.clients import Record
-
-ONE = [Record(b"k", b"value")]
-
-
-class Leader:
-    """Holds a batch at each offset of each partition. `codes` spoil its first answers."""
-
-    def __init__(self, logs, codes=()):
-        self._client = self.cluster = self
-        self.logs, self.codes, self.requests, self.faults = logs, list(codes), 0, []
-
-    def leader_for_partition(self, _):
-        return 0
-
-    def force_metadata_update(self):
-        pass
-
-    async def send(self, _, request):
-        self.requests += 1
-        await asyncio.sleep(0.001)
-        [(topic, wanted)], code = request.topics, self.codes.pop() if self.codes else 0
-        parts = [(n, code, 0, 0, 0, [], -1, b"".join(self.logs[n][at:])) for n, at, _ in wanted]
-        return SimpleNamespace(API_VERSION=11, topics=[] if code is None else [(topic, parts)])
-
-    def read(self, expected):
-        """The places of the records that are expected, and of any that soon follow."""
-
-        async def run():
-            places = []
-            with suppress(TimeoutError), closing(Fetcher(self, "t", 1, self.faults.append)) as one:
-                one.assign(dict.fromkeys(range(len(self.logs)), Position(0)))
-                async with asyncio.timeout(60) as limit:
-                    while True:
-                        if len(places) >= expected:
-                            limit.reschedule(
-                                min(limit.when(), asyncio.get_running_loop().time() + 0.15)
-                            )
-                        await one.wait()
-                        if fetched := one.take():
-                            places += [(r.partition, r.offset) for r in fetched.records]
-            return places
-
-        return asyncio.run(run())
-
-
-def sound(count):
-    return [batch_of(ONE, offset) for offset in range(count)]
+from stream.kafka.positions import Jump, Position
+from tests.kafka.batches import sealed
+from tests.kafka.leader import Leader, sound
 
 
 @pytest.mark.parametrize(
@@ -92,3 +40,24 @@ def test_a_fault_that_may_pass_is_tried_again_after_a_pause(code):
 def test_a_refusal_is_raised():
     with pytest.raises(TopicAuthorizationFailedError, match="partition 0"):
         Leader([sound(1)], [29]).read(1)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "epoch_ends", "cause", "first"),
+    [
+        ([1, 1, 1, 1, 1, 1], {}, None, 4),
+        ([1, 1, 1, 1, 2, 2], {1: (1, 4)}, None, 4),
+        ([1, 1, 2, 2, 2, 2], {1: (1, 2)}, "truncated", 2),
+        ([1, 1, 2], {1: (1, 2)}, "truncated", 2),
+        ([0, 2, 2, 2, 2, 2], {1: (0, 1)}, "truncated", 1),
+        ([0, 0, 0, 0, 0, 0], {}, "out_of_range", 0),
+    ],
+    ids=["same", "clean election", "refilled", "still short", "epoch unheard of", "another log"],
+)
+def test_reading_goes_back_to_where_the_log_differs_from_the_one_read(
+    epochs, epoch_ends, cause, first
+):
+    leader = Leader([sound(len(epochs), epochs)], epoch_ends=epoch_ends)
+    expected = [(0, offset) for offset in range(first, len(epochs))]
+    assert leader.read(len(expected), Position(4, leader_epoch=1)) == expected
+    assert leader.jumps == ([Jump(cause, 0, 4, first)] if cause else [])

@@ -340,9 +340,9 @@ def test_certificate_without_key_identifiers_passes_under_the_defaults_of_python
         return context
 
     host, port = secured.broker.addresses["TLS"].split(":")
-    with socket.create_connection((host, port)) as plain:
-        with pytest.raises(ssl.SSLError, match="Authority Key Identifier"):
-            strict(cafile="ca.pem").wrap_socket(plain, server_hostname=host)
+    refusal = pytest.raises(ssl.SSLError, match="Authority Key Identifier")
+    with refusal, socket.create_connection((host, port)) as plain:
+        strict(cafile="ca.pem").wrap_socket(plain, server_hostname=host)
     monkeypatch.setattr(ssl, "create_default_context", strict)
     assert cli("blocklist", *connection(secured, WAYS_IN["tls"])).status == 0
 
@@ -407,10 +407,12 @@ def test_service_under_a_quota_stays_ready_and_healthy(secured, topics):
     limit_user(secured.broker.bootstrap, "carol", 50_000)
     _, address, *options = connection(secured, "LOGIN --tls-ca ca.pem --sasl-username carol")
     ledger = Ledger(secured.broker.bootstrap, topics)
-    ledger.send(10_000)
+    for _ in range(30):  # Kafka never serves a batch that is larger than a quota's window.
+        ledger.send(200)
+        ledger.flush()
     with Service("models", address, topics, *options, "--broker-timeout", 4) as service:
         service.joined()
-        give_up_at = time.monotonic() + 200
+        give_up_at = time.monotonic() + 90
         while ledger.committed() < ledger.sent:
             assert (service.get("/readyz")[0], service.get("/healthz")[0]) == (200, 200)
             assert time.monotonic() < give_up_at

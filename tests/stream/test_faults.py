@@ -3,7 +3,9 @@ import random
 import re
 import shutil
 import time
+from pathlib import Path
 
+import orjson
 import psutil
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
@@ -11,6 +13,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from spamicity.records.json_record import encode_record
 from stream.kafka.connection import KafkaSettings
+from stream.kafka.topics import topic_setting
 from stream.kafka.writing import Placed, open_writer
 from tests.kafka import clients
 from tests.kafka.batches import batch_of, produce_batch, sealed
@@ -308,3 +311,125 @@ def test_a_record_without_a_credible_time_is_dated_when_it_is_read(rig, timestam
     rig.replica().wait_for_outcomes(1)
     [tombstone] = clients.read_topic(rig.bootstrap, rig.topics.output)
     assert started_at <= int(dict(tombstone.headers)["observed_at"]) <= time.time() * 1000
+
+
+def send_hosts(rig, names):
+    records = [(name.encode(), encode_record(name, "abcd", [1] * 4)) for name in names]
+    clients.produce(rig.bootstrap, rig.topics.input, records)
+
+
+def hosts(prefix, count):
+    return [f"{prefix}{number}.example" for number in range(count)]
+
+
+def wait_for_verdicts(rig, names):
+    def judged():
+        return {r.key.decode() for r in clients.read_topic(rig.bootstrap, rig.topics.output)}
+
+    wait_for(lambda: judged() >= set(names), what="verdict for every host")
+
+
+def committed_note(rig):
+    admin = clients.admin(rig.bootstrap)
+    request = ConsumerGroupTopicPartitions(rig.topics.group)
+    [place] = (
+        admin.list_consumer_group_offsets([request])[rig.topics.group].result(60).topic_partitions
+    )
+    return place.metadata
+
+
+def test_an_input_topic_made_again_during_a_pause_is_read_from_its_start(broker, tmp_path):
+    with Rig(broker.bootstrap, tmp_path, Topics.created(broker.bootstrap, 1)) as rig:
+        send_hosts(rig, hosts("old", 100))
+        replica = rig.replica()
+        rig.ledger.wait_for_commit_of(100)
+        old_note = committed_note(rig)
+        replica.freeze()
+        clients.recreate_topic(rig.bootstrap, rig.topics.input)
+        send_hosts(rig, hosts("new", 300))
+        replica.resume()
+        wait_for_verdicts(rig, hosts("new", 300))
+        assert replica.metric("topics_recreated_total", role="input") == 1
+        assert replica.stop() == 0
+        assert orjson.loads(committed_note(rig))["topic_id"] != orjson.loads(old_note)["topic_id"]
+
+
+def test_an_offset_committed_in_an_earlier_topic_of_the_same_name_is_not_used(broker, tmp_path):
+    with Rig(broker.bootstrap, tmp_path, Topics.created(broker.bootstrap, 1)) as rig:
+        rig.ledger.send(300)
+        rig.ledger.flush()
+        stale = TopicPartition(rig.topics.input, 0, 100, '{"topic_id":"old","leader_epoch":0}')
+        commit = ConsumerGroupTopicPartitions(rig.topics.group, [stale])
+        administer(rig, "alter_consumer_group_offsets", [commit])
+        replica = rig.replica()
+        assert rig.ledger.audit() == 0
+        assert replica.events("the committed offset is of a deleted topic")
+
+
+def test_a_deleted_verdict_topic_comes_back_whole_and_later_changes_are_noticed(fragile_rig):
+    """This has a broker of the tests' own, which would auto-create the topic if we let it."""
+    rig, kafka = fragile_rig, KafkaSettings(bootstrap=fragile_rig.bootstrap)
+    rig.ledger.start_feeding(200)
+    replica = rig.replica()
+    is_working(replica)
+    clients.delete_topic(rig.bootstrap, rig.topics.output)
+    assert replica.wait_for_event("a topic was made again")["topic"] == rig.topics.output
+    is_working(replica)
+    assert len(clients.end_offsets(rig.bootstrap, rig.topics.output)) == 6
+    assert asyncio.run(topic_setting(kafka, rig.topics.output, "cleanup.policy")) == "compact"
+    assert replica.metric("topic_misconfigured") == 0
+    configure(rig, rig.topics.output, "cleanup.policy", "delete")
+    wait_for(lambda: replica.metric("topic_misconfigured", setting="cleanup.policy"))
+
+
+@pytest.mark.slow
+def test_records_written_after_an_unclean_election_are_all_read(three_brokers, tmp_path):
+    first, second, bystander = three_brokers
+    topics = Topics.unique()
+    unclean = {"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}
+    clients.create_topic(first.bootstrap, topics.input, 1, unclean, replica_assignment=[[1, 2]])
+    with Rig(bystander.bootstrap, tmp_path, topics) as rig:
+        send_hosts(rig, hosts("both", 50))
+        replica = rig.replica()
+        rig.ledger.wait_for_commit_of(50)
+        second.stop()
+        send_hosts(rig, hosts("lost", 100))
+        rig.ledger.wait_for_commit_of(150)
+        assert replica.stop() == 0
+        first.kill()
+        second.start()
+        admin = clients.admin(rig.bootstrap)
+
+        def leader():
+            return admin.list_topics(timeout=60).topics[topics.input].partitions[0].leader
+
+        wait_for(lambda: leader() == second.node_id)
+        first.start()
+        send_hosts(rig, hosts("after", 250))
+        replica = rig.replica()
+        wait_for_verdicts(rig, hosts("after", 250))
+        jump = replica.wait_for_event("the log was truncated")
+        assert (jump["from_offset"], jump["offset"]) == (150, 50)
+        assert replica.metric("offset_resets_total") == 1
+
+
+@pytest.mark.slow
+def test_batches_around_the_limits_keep_the_service_under_500_mb(broker, tmp_path):
+    good = encode_record("h.example", "abcd", [1] * 4)
+    batches = [
+        [clients.Record(b"far.past", bytes(980_000))] * 1000,
+        [clients.Record(b"one.value", bytes(66_000_000))],
+        [clients.Record(b"many.headers", bytes(60_000_000), [("", None)] * 500_000)],
+        [clients.Record(b"h.example", good + b" " * 50)] * 500_000,
+    ]
+    with Rig(broker.bootstrap, tmp_path, Topics.created(broker.bootstrap, 1)) as rig:
+        configure(rig, rig.topics.input, "max.message.bytes", 20_000_000)
+        for records in batches:
+            produce_batch(rig.bootstrap, rig.topics.input, batch_of(records, codec=4))
+        replica = rig.replica(broker_timeout=60)
+        replica.wait_for_outcomes(500_002)
+        assert replica.metric("oversized_records_total") == 1000
+        status = Path(f"/proc/{replica.process.pid}/status").read_text()
+        peak_kb = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+        print("PEAK", peak_kb)
+        assert peak_kb < 480_000
