@@ -86,9 +86,6 @@ class ServiceState:
     """This is told the input partitions that we now hold, and how many the topic has."""
 
 
-Lasting = ServiceState
-
-
 @dataclass(frozen=True)
 class _InFlight:
     judgement: Judgement

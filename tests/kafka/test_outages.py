@@ -93,5 +93,5 @@ def test_reader_that_loses_its_broker_fails_instead_of_ending_early(restartable_
             async for _ in reader.read({}, await reader.ends()):
                 getattr(restartable_broker, fault)()
 
-    with pytest.raises(BrokerUnreachable, match="could not (read|look up)"):
+    with pytest.raises(BrokerUnreachable, match=r"could not (read|look up)"):
         run_with_kafka(read_through_the_fault())
