@@ -57,15 +57,16 @@ def blocklist(
     blocked = policy.blocked_hosts(latest.items())
     hosts = file_format.nameable(blocked)
     domains = file_format.domains(policy)
+    spam_times = (each.recorded_at for each in latest.values() if each.label == "spam")
+    plausible = policy.plausible_times
+    misdated = sum(time not in plausible for time in spam_times)
     counts = {
         "Domains blocked": len(domains),
         f"Hosts left out, as {format} rules cannot name a port": len(blocked) - len(hosts),
         "Denied domains of which only the hosts with a verdict are listed": (
             len(policy.denied_domains()) - len(domains)
         ),
-        "Spam verdicts that expire wrongly, as they are not dated in milliseconds": (
-            sum(map(policy.is_misdated, latest.values()))
-        ),
+        "Spam verdicts that expire wrongly, as they are not dated in milliseconds": misdated,
         "Records passed over, as they are not verdicts": unreadable,
     }
 

@@ -16,6 +16,21 @@ _PAGE_STATISTICS = {
     "links": "number of links",
     "external_links": "number of links to other sites",
     "external_hosts": "number of other sites linked to",
+    "meta_words": "number of words in the description and keywords",
+    "hidden_fraction": "share of words that are hidden",
+    "capitalized_fraction": "share of words that start with a capital",
+    "upper_case_fraction": "share of words that are all capitals",
+    "number_fraction": "share of words that are numbers",
+    "comma_rate": "number of commas per word",
+    "sentence_rate": "number of sentences per word",
+    "symbol_rate": "number of symbols per word",
+    "distinct_fraction": "share of words that are not repeats",
+    "top_term_fraction": "share of the text that is its commonest word",
+    "hidden_links": "number of hidden links",
+    "external_frames": "number of frames from other sites",
+    "external_scripts": "number of scripts from other sites",
+    "redirects_away": "use of a redirect to another site",
+    "truncated": "presence of more HTML than is read",
 }
 _PAGE_SUMMARIES = {
     "home": "the {} on the home page",
@@ -81,6 +96,7 @@ _TERMS = {
     "head": 'the word "{}" in the title or description',
     "link": "a link to {}",
     "markup": "the pattern of the HTML",
+    "tags": "the structure of the HTML",
 }
 """By the field of a term, whose name is written as in `text: casino`."""
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Literal
 
@@ -39,6 +39,11 @@ class Policy:
     def oldest_block_ms(self) -> int:
         return self.now_ms - self.max_age_ms
 
+    @property
+    def plausible_times(self) -> range:
+        """A verdict dated outside this range is not in milliseconds, and expires wrongly."""
+        return range(_YEAR_1973_MS, self.now_ms + DAY_MS)
+
     def are_blocked(self, hosts: Sequence[str], latest: Iterable[LatestLabel | None]) -> list[bool]:
         """Say for each canonical host if it is blocked, given its latest verdict or None."""
         oldest = self.oldest_block_ms
@@ -49,13 +54,14 @@ class Policy:
 
     def blocked_hosts(self, latest: Iterable[tuple[str, LatestLabel]]) -> list[str]:
         """List in order the hosts that are denied by name, or have a verdict and are blocked."""
-        blocked = set(_with_override(self.overrides.hosts.items(), "deny"))
+        blocked = list(_with_override(self.overrides.hosts.items(), "deny"))
         judged = (pair for pair in latest if pair[1].label is not None)
         for chunk in iter(lambda: dict(islice(judged, _HOSTS_PER_CHUNK)), {}):
             hosts = list(chunk)
             answers = zip(hosts, self.are_blocked(hosts, chunk.values()), strict=True)
-            blocked.update(host for host, is_blocked in answers if is_blocked)
-        return sorted(blocked)
+            blocked += [host for host, is_blocked in answers if is_blocked]
+        blocked.sort()
+        return [host for host, _ in groupby(blocked)]  # A set would double the memory.
 
     def denied_domains(self) -> list[str]:
         return sorted(_with_override(self.overrides.domains.items(), "deny"))
@@ -73,11 +79,6 @@ class Policy:
             return host
         ruled = [domain for domain in _domains_of(host) if domain in self.overrides.domains]
         return f"*.{ruled[0]}" if ruled else None
-
-    def is_misdated(self, latest: LatestLabel) -> bool:
-        """Say if a spam verdict's time is not in milliseconds, so that it expires wrongly."""
-        is_plausible = _YEAR_1973_MS <= latest.recorded_at <= self.now_ms + DAY_MS
-        return latest.label == "spam" and not is_plausible
 
 
 @dataclass(frozen=True)

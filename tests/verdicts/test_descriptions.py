@@ -1,6 +1,7 @@
 import pytest
 
 from spamicity.model.descriptions import describe_feature, describe_reason
+from spamicity.pages.host_record import NAMES
 from spamicity.verdicts import Reason
 
 
@@ -10,6 +11,10 @@ def test_every_webspam_column_has_a_description_of_its_own(real_data):
     descriptions = set(map(describe_feature, columns))
     assert None not in descriptions
     assert len(descriptions) == len(columns)
+
+
+def test_every_statistic_of_a_crawl_has_a_description():
+    assert [name for name in NAMES if not describe_feature(name)] == []
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ from stream.verdicts.lookup.store import StoreInUse
 from stream.verdicts.lookup.web import web_app
 
 _SHUTDOWN_SECONDS = 5
-_LEAST_SECONDS_BETWEEN_COUNTS = 0.5
-_COUNT_REST_FACTOR = 100
+_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.5, 600
+_COUNT_REST_FACTOR = 200
 """Counting rests this many times as long as it took, so that it slows few answers."""
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def _watching(lookup: Lookup, server: uvicorn.Server) -> Iterator[None]:
 
     def watch() -> None:
         rest = 0.0
-        while not done.wait(max(rest, _LEAST_SECONDS_BETWEEN_COUNTS)):
+        while not done.wait(min(max(rest, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)):
             server.should_exit |= _is_locked_out(lookup)
             started_at = time.thread_time()
             with suppress(NotReady):
@@ -110,5 +110,4 @@ def _count_hosts(lookup: Lookup) -> None:
         hosts, lost, policy = lookup.blocklist()
     lookup.metrics.blocked_hosts.set(len(hosts))
     lookup.metrics.lost_hosts.set(len(lost))
-    misdated = sum(policy.is_misdated(latest) for _, latest in lookup.store.spam_hosts())
-    lookup.metrics.misdated_hosts.set(misdated)
+    lookup.metrics.misdated_hosts.set(lookup.store.count_spam_outside(policy.plausible_times))

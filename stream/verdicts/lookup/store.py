@@ -123,6 +123,14 @@ class Store:
         """Yield the hosts whose latest verdict is spam, however old."""
         return self._spam("SELECT name, spam_at FROM hosts WHERE spam_at IS NOT NULL")
 
+    def count_spam_outside(self, times: range) -> int:
+        query = """
+            SELECT (SELECT count(*) FROM hosts WHERE spam_at < ?)
+                 + (SELECT count(*) FROM hosts WHERE spam_at >= ?)
+        """
+        with closing(self._connect()) as connection:
+            return int(connection.execute(query, [times.start, times.stop]).fetchone()[0])
+
     def lost_hosts(self) -> Iterator[tuple[str, LatestLabel]]:
         """Yield the spam hosts of a deleted topic that its successor says nothing of."""
         return self._spam("SELECT * FROM lost WHERE name NOT IN (SELECT name FROM hosts)")

@@ -10,7 +10,7 @@ import msgspec
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
@@ -132,7 +132,7 @@ def web_app(lookup: Lookup) -> Starlette:
         Route("/healthz", endpoints.health),
         Route("/readyz", endpoints.readiness),
     ]
-    handlers = {HTTPException: _refusal, SpamicityError: _refusal}
+    handlers = {HTTPException: _refusal, SpamicityError: _refusal, ClientDisconnect: _refusal}
     return Starlette(routes=routes, exception_handlers=handlers)
 
 
