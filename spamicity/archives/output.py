@@ -1,6 +1,6 @@
 """Write host records as JSON Lines, CSV or Parquet."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +17,7 @@ Writer = Callable[[BinaryIO, Iterable[HostRecord]], None]
 
 _COLUMNS = ("host", "feature_set", *NAMES, *TEXT_FIELDS)
 _ROWS_A_GROUP = 2048  # With their terms, these take about 16 MB.
+_LINES_A_WRITE = 16
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -25,8 +26,8 @@ def json_of(record: HostRecord) -> bytes:
 
 
 def write_json_lines(file: BinaryIO, records: Iterable[HostRecord]) -> None:
-    for record in records:
-        file.write(json_of(record) + b"\n")
+    for group in _groups(records, _LINES_A_WRITE):
+        file.write(b"\n".join([*map(json_of, group), b""]))
 
 
 def write_csv(file: BinaryIO, records: Iterable[HostRecord]) -> None:
@@ -55,13 +56,17 @@ def write_parquet(file: BinaryIO, records: Iterable[HostRecord]) -> None:
     from pyarrow import parquet
 
     schema = pa.schema([(name, "float32" if name in NAMES else "string") for name in _COLUMNS])
-    records = iter(records)
     with parquet.ParquetWriter(file, schema, use_dictionary=["feature_set"]) as writer:
-        for group in iter(lambda: list(islice(records, _ROWS_A_GROUP)), []):
+        for group in _groups(records, _ROWS_A_GROUP):
             hosts, features, texts = zip(*group, strict=True)
             columns = [hosts, [FEATURE_SET] * len(hosts), *np.stack(features, axis=1)]
             columns += [[text.get(field, "") for text in texts] for field in TEXT_FIELDS]
             writer.write_table(pa.table(columns, schema=schema))
+
+
+def _groups(records: Iterable[HostRecord], size: int) -> Iterator[list[HostRecord]]:
+    rest = iter(records)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 _WRITERS: dict[str, Writer] = {

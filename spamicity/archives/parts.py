@@ -22,7 +22,7 @@ from spamicity.errors import SpamicityError
 
 BUCKETS = 1024
 ALL_BUCKETS = range(BUCKETS)
-SORT_BYTES = 32 << 20
+SORT_BYTES = 64 << 20
 """Sorting keeps about this much in memory, and the rest in a temporary file."""
 
 _PART_BLOCK_BYTES = 4 << 20

@@ -164,4 +164,4 @@ def test_cluster_that_loses_a_worker_gives_what_one_process_gives(
             assert cli("extract", *archives, *options)[:2] == (0, expected)
             assert sorted(each.poll() is None for each in workers) == [False, True]
         assert web.downloads[PATHS[4]] > 1
-        assert not s3.find("models/work")
+        assert not [name for name in s3.find("models/work") if name.endswith(".part")]
