@@ -1,6 +1,8 @@
 """Find the archives that a user named, and read the records of one of them."""
 
+import codecs
 import io
+import os
 import re
 import tempfile
 import zipfile
@@ -46,7 +48,7 @@ def find_archives(names: Iterable[str], base: str | None = None) -> Found:
                 raise SpamicityError(f"{name} holds no WARC, ARC or WACZ file: name the archives")
             archives += [file for file in files if _is_named_as_archive(file)]
             other_files += [file for file in files if not _is_named_as_archive(file)]
-        elif _has_list_ending(storage.without_secrets(name)) and not _is_local_archive(name):
+        elif _is_list(name):
             archives += _listed_archives(name, base)
         else:
             archives.append(name)
@@ -101,6 +103,13 @@ def _is_named_as_archive(location: str) -> bool:
     return bool(_has_archive_ending(location)) and not Path(location).name.startswith("._")
 
 
+def _is_list(location: str) -> bool:
+    """Tell whether a file is named like a list of paths, and does not hold records after all."""
+    if not _has_list_ending(storage.without_secrets(location)):
+        return False
+    return not _is_local_archive(location) or storage.size_of(location) == 0
+
+
 def _is_local_archive(location: str) -> bool:
     if storage.is_remote(location) or not Path(location).is_file():
         return False
@@ -144,14 +153,13 @@ def _text_of(listing: str) -> str:
     with storage.reading(listing) as read:
         for piece in decompress(read):
             if isinstance(piece, Damage):
-                raise SpamicityError(f"{name} {piece.description}")
+                raise SpamicityError(f"{name} is empty, cut or damaged: make the list again")
             data += piece
             if len(data) > _MAX_LIST_BYTES:
                 raise SpamicityError(f"{name} is over {_MAX_LIST_BYTES >> 20} MiB: split it")
-    text = data.decode("utf-8-sig", errors="replace")
-    if "\0" in text or "\ufffd" in text:
+    if b"\0" in data:
         raise SpamicityError(f"{name} is not UTF-8 text: save it as UTF-8, with one path a line")
-    return text
+    return os.fsdecode(bytes(data).removeprefix(codecs.BOM_UTF8))
 
 
 def _folder_that_holds(path: str, listing: str) -> str:

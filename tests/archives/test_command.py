@@ -269,3 +269,16 @@ def test_paths_that_start_elsewhere_need_a_base(cli, warc):
     Path("warc.paths").write_text("only-here.warc.gz")
     assert "give --base" in cli("extract", "warc.paths").err
     assert cli("extract", "warc.paths", "--base", "elsewhere").status == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"# None\n", "lists no archive"),
+        ("a.warc".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_useless_list_of_paths_is_refused_with_its_cause(cli, content, cause):
+    Path("warc.paths").write_bytes(content)
+    assert cause in cli("extract", "warc.paths").err
