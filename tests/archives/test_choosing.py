@@ -141,7 +141,7 @@ def test_order_and_division_of_the_work_change_nothing(hosts_of, records, random
 
 
 def test_memory_does_not_grow_with_pages_or_hosts(tmp_path, monkeypatch, hosts_of):
-    monkeypatch.setattr(parts, "SORT_BYTES", 200_000)
+    monkeypatch.setattr(parts, "SORT_BYTES", 100_000)
     monkeypatch.setattr(parts, "_PART_BLOCK_BYTES", 20_000)
     monkeypatch.setattr(parts, "_RUN_BLOCK_BYTES", 1000)
     hosts_of([page(SITE, 1)])  # What is loaded once must not count.
@@ -157,7 +157,7 @@ def test_memory_does_not_grow_with_pages_or_hosts(tmp_path, monkeypatch, hosts_o
         tracemalloc.stop()
         return peak
 
-    assert 1.3 * peak(1000) > peak(3000)
+    assert 1.3 * peak(500) > peak(1500)
 
 
 @pytest.mark.parametrize("read_here", [False, True])

@@ -22,7 +22,7 @@ from spamicity.tables import read_rows
 from tests.archives.warcs import page, record, redirect, response, write_warc
 from tests.stream.service import wait_for
 
-HOSTS = ["-1-2", "007", "1e5", "[2001:db8::1]:81", "a.example", "total"]
+HOSTS = ["-1-2", "0.0.0.7", "1e5", "[2001:db8::1]:81", "a.example", "wiki"]
 
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -58,6 +58,12 @@ def test_each_format_is_read_back_as_the_same_records(cli, warc, name):
     assert (rows.names, rows.feature_set) == (NAMES, expected[0]["feature_set"])
     values = [list(record["features"].values()) for record in expected]
     assert np.array_equal(rows.features, np.float32(values))
+
+
+def test_host_named_total_is_not_taken_for_a_sum_in_csv(cli):
+    cli("extract", write_warc(Path("a.warc"), [page("http://total/", 1)]), "--output", "hosts.csv")
+    (rows,) = read_rows(Path("hosts.csv"))
+    assert list(map(canonical_host, rows.hosts)) == ["total"]
 
 
 def test_text_fields_are_the_same_in_each_format(cli):
