@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
-from spamicity.tables import BadRow, Request, read_rows
+from spamicity.tables import BadRow, Request
 from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, run_with_kafka
 from spamicity_cli.main import EXIT_FAILED
@@ -49,8 +49,8 @@ def send(
         failed += 1
         notice(f"{path}: line {row.line}: {row.cause}")
 
-    rows = read_rows(files, Request(host_column=host_column), notice)
-    records = table_records(rows, _encoding(packed, registry), report)
+    request = Request(host_column=host_column)
+    records = table_records(files, request, _encoding(packed, registry), report, notice)
     sent = run_with_kafka(send_records(kafka or KafkaSettings(), topic, records))
     print(f"Records sent to {topic}: {sent:,}")
     if failed:

@@ -1,16 +1,28 @@
 """Encode a table's rows as host records, and put them on the input topic."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
+import numpy as np
+
+from spamicity.columns import name_key
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Float32s
-from spamicity.limits import MAX_RECORD_BYTES
-from spamicity.records.json_record import checked_host, encode_record
+from spamicity.limits import MAX_FEATURES, MAX_RECORD_BYTES
+from spamicity.records.envelopes import UNREADABLE
+from spamicity.records.json_record import checked_host, checked_id, encode_record
 from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
-from spamicity.tables import BadRow, Rows
+from spamicity.tables.batches import BadRow, Batch, Notice, map_ahead
+from spamicity.tables.formats import Chunk, as_batch, read_chunks
+from spamicity.tables.json_lines import RecordLines
+from spamicity.tables.parts import Paths, files_in, partition_of, tables_in
+from spamicity.tables.roles import Request, role_of
+from spamicity.tables.rows import RowReader, Rows, summary_fault
 from spamicity.verdicts import RecordId, Unscorable
 from stream.kafka.connection import KafkaSettings, check_connection
 from stream.kafka.delivery import Outgoing
@@ -20,7 +32,23 @@ from stream.kafka.writing import open_writer
 
 _BYTES_A_CHUNK = 4 << 20
 _MESSAGES_A_CHUNK = 16_384
+_LARGEST = float(np.finfo(np.float32).max)
 
+
+class _FinishedRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """A JSON record as `encode_record` writes it. Checking one is far quicker than rewriting it."""
+
+    host: str
+    features: dict[str, Annotated[float, msgspec.Meta(ge=-_LARGEST, le=_LARGEST)] | None]
+    id: RecordId = None
+    feature_set: str | None = None
+    terms: str | None = None
+    title: str | None = None
+    snippet: str | None = None
+    addresses: str | None = None
+
+
+_decode_finished = msgspec.json.Decoder(_FinishedRecord).decode
 
 Encode = Callable[[str, Float32s, RecordId, Mapping[str, str]], Outgoing]
 """Makes the message of a canonical host, from its features, its id and its texts."""
@@ -59,30 +87,31 @@ def packed_encoding(registry: Registry) -> Encoding:
 
 
 def table_records(
-    table: Iterable[Rows], encoding: Encoding, report: Callable[[Path, BadRow], None]
+    paths: Paths,
+    request: Request,
+    encoding: Encoding,
+    report: Callable[[Path, BadRow], None],
+    notice: Notice,
 ) -> Iterator[Outgoing]:
     """Yield a message for each row, and report in order those that cannot be sent."""
-    for rows in table:
-        bad = list(rows.bad)
-        if rows.lines and not rows.has_names:
-            raise SpamicityError(
-                f"{rows.path}: no column is named host: name the hosts' column with --host-column"
-            )
-        if not rows.names:
-            bad += [BadRow(line, "no column holds a numeric feature") for line in rows.lines]
-        elif rows.lines:
-            encode = encoding(rows.names, rows.feature_set, tuple(rows.texts))
-            ids = rows.ids or [None] * len(rows.lines)
-            for row, (host, features) in enumerate(zip(rows.hosts, rows.features, strict=True)):
-                texts = {
-                    name: cells[row].decode() for name, cells in rows.texts.items() if cells[row]
-                }
-                try:
-                    yield _checked_size(encode(checked_host(host), features, ids[row], texts))
-                except Unscorable as error:
-                    bad.append(BadRow(rows.lines[row], error.reject.detail))
-        for bad_row in sorted(bad):
-            report(rows.path, bad_row)
+
+    def prepare(item: tuple[Path, Chunk]) -> tuple[Path, Batch | list[Outgoing]]:
+        path, chunk = item
+        may_forward = encoding is json_encoding and not (request.host_column or partition_of(path))
+        if may_forward and isinstance(chunk, RecordLines):
+            with suppress(Unscorable, ValueError, *UNREADABLE):
+                return path, [(_key_of_finished(data), data, []) for data in chunk.records]
+        return path, as_batch(path, chunk)
+
+    reader = RowReader(request)
+    for path, prepared in map_ahead(prepare, read_chunks(files_in(paths), request, notice)):
+        if isinstance(prepared, list):
+            yield from prepared
+        else:
+            for rows in reader.rows(path, prepared):
+                yield from _encoded(rows, encoding, report)
+    for message in reader.notices(" + ".join(tables_in(paths))):
+        notice(message)
 
 
 async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outgoing]) -> int:
@@ -107,6 +136,47 @@ async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outg
         except SpamicityError as error:
             raise SpamicityError(f"{error} (records acknowledged before this: {sent:,})") from None
     return sent
+
+
+def _encoded(
+    rows: Rows, encoding: Encoding, report: Callable[[Path, BadRow], None]
+) -> Iterator[Outgoing]:
+    if rows.lines and not rows.has_names:
+        raise SpamicityError(
+            f"{rows.path}: no column is named host: name the hosts' column with --host-column"
+        )
+    bad = list(rows.bad)
+    if not rows.names:
+        bad += [BadRow(line, "no column holds a numeric feature") for line in rows.lines]
+    elif rows.lines:
+        encode = encoding(rows.names, rows.feature_set, tuple(rows.texts))
+        ids = rows.ids or [None] * len(rows.lines)
+        for row, (host, features) in enumerate(zip(rows.hosts, rows.features, strict=True)):
+            texts = {name: cells[row].decode() for name, cells in rows.texts.items() if cells[row]}
+            try:
+                yield _checked_size(encode(checked_host(host), features, ids[row], texts))
+            except Unscorable as error:
+                bad.append(BadRow(rows.lines[row], error.reject.detail))
+    for bad_row in sorted(bad):
+        report(rows.path, bad_row)
+
+
+def _key_of_finished(data: bytes) -> bytes:
+    """Give the key of a record that can be sent as it is. Raises ValueError for any other."""
+    record = _decode_finished(data)
+    checked_id(record.id)
+    is_good_host = record.host == checked_host(record.host) and not summary_fault(record.host)
+    if not (
+        is_good_host and len(data) <= MAX_RECORD_BYTES and _are_features(tuple(record.features))
+    ):
+        raise ValueError("the record must be read as a row of a table")
+    return record.host.encode()
+
+
+@lru_cache(maxsize=16)
+def _are_features(names: tuple[str, ...]) -> bool:
+    distinct = set(map(name_key, names))
+    return 0 < len(distinct) == len(names) <= MAX_FEATURES and not any(map(role_of, names))
 
 
 def _checked_size(message: Outgoing) -> Outgoing:

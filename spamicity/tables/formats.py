@@ -57,9 +57,10 @@ def read_chunks(
         raise failure
 
 
-def as_batch(chunk: Chunk) -> Batch:
+def as_batch(path: Path, chunk: Chunk) -> Batch:
     """Decode the chunk if it holds JSON records."""
-    return chunk if isinstance(chunk, Batch) else batch_of_records(chunk)
+    with naming(path):
+        return chunk if isinstance(chunk, Batch) else batch_of_records(chunk)
 
 
 def _chunks(

@@ -29,10 +29,15 @@ def tables_in(paths: Paths) -> dict[str, list[Path]]:
             continue
         is_part = path.name.startswith("part-") or (path.is_dir() and "=" in path.name)
         source = _above_partitions(path.parent) if is_part and len(given) > 1 else path
-        tables.setdefault(str(source), []).extend(_files_in(path) if path.is_dir() else [path])
+        tables.setdefault(str(source), []).extend(_walk(path) if path.is_dir() else [path])
     if not any(tables.values()):
         raise SpamicityError(f"found no table in {', '.join(map(str, given)) or 'the arguments'}")
     return {source: files for source, files in tables.items() if files}
+
+
+def files_in(paths: Paths) -> list[Path]:
+    """Give the files of all the tables, in order."""
+    return [file for files in tables_in(paths).values() for file in files]
 
 
 def partition_of(path: Path) -> dict[str, str]:
@@ -48,7 +53,7 @@ def _above_partitions(folder: Path) -> Path:
     return folder
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path) -> Iterator[Path]:
     try:
         names = [path.name for path in folder.iterdir()]
     except OSError as error:
@@ -62,4 +67,4 @@ def _files_in(folder: Path) -> Iterator[Path]:
     for name in sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name)):
         is_hidden = name.startswith((".", "_")) and "=" not in name
         if not (is_hidden or _is_marker(name)):
-            yield from _files_in(folder / name) if (folder / name).is_dir() else [folder / name]
+            yield from _walk(folder / name) if (folder / name).is_dir() else [folder / name]

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ from spamicity.errors import listed
 from spamicity.kernels import Float32s
 from spamicity.limits import MAX_ID_CHARACTERS
 from spamicity.tables.batches import BadRow, Batch, Notice, map_ahead
-from spamicity.tables.formats import Chunk, as_batch, naming, read_chunks
+from spamicity.tables.formats import as_batch, naming, read_chunks
 from spamicity.tables.numbers import features_in
-from spamicity.tables.parts import Paths, partition_of, tables_in
+from spamicity.tables.parts import Paths, files_in, partition_of, tables_in
 from spamicity.tables.roles import LABELS, SAMPLE_CELLS, ColumnChooser, Request, unreversed
 from spamicity.tables.spellings import is_missing, is_summary, plain_integer
 from spamicity.verdicts import RecordId
@@ -51,11 +51,10 @@ def read_rows(
     paths: Paths, request: Request | None = None, notice: Notice = lambda _: None
 ) -> Iterator[Rows]:
     """Stream the rows of files or folders, and then name the columns that were left out."""
-    tables = tables_in(paths)
     reader = RowReader(request or Request())
-    yield from reader.read(list(chain(*tables.values())), notice)
-    for message in reader.notices():
-        notice(f"{' + '.join(tables)}: {message}")
+    yield from reader.read(files_in(paths), notice)
+    for message in reader.notices(" + ".join(tables_in(paths))):
+        notice(message)
 
 
 class RowReader:
@@ -71,16 +70,19 @@ class RowReader:
 
     def read(self, files: Sequence[Path], notice: Notice) -> Iterator[Rows]:
         """Yield the rows of these files. Raises EmptyFile if none has any."""
-        for path, batch in map_ahead(_decoded, read_chunks(files, self._request, notice)):
+        chunks = read_chunks(files, self._request, notice)
+        for path, batch in map_ahead(lambda item: (item[0], as_batch(*item)), chunks):
             yield from self.rows(path, batch)
 
-    def notices(self, label: str | None = None) -> list[str]:
+    def notices(self, source: str, label: str | None = None) -> list[str]:
         """Name the columns that gave no feature, but for the one that serves as the label."""
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left_out.items():
             if name_key(name) != label:
                 by_reason.setdefault(reason, []).append(name)
-        return [f"left out {reason}: {listed(names)}" for reason, names in by_reason.items()]
+        return [
+            f"{source}: left out {reason}: {listed(names)}" for reason, names in by_reason.items()
+        ]
 
     def rows(self, path: Path, batch: Batch) -> Iterator[Rows]:
         """Yield the batch's rows, cut where the feature set changes."""
@@ -139,12 +141,6 @@ def summary_fault(key: str | None) -> str | None:
     if key and "." not in key and is_summary(key):
         return f"{key!r} names a summary, not a host: delete the row"
     return None
-
-
-def _decoded(item: tuple[Path, Chunk]) -> tuple[Path, Batch]:
-    path, chunk = item
-    with naming(path):
-        return path, as_batch(chunk)
 
 
 def _faults_in_keys(keys: list[str | None], ids: list[str | None]) -> dict[int, str]:

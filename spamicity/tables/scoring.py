@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from spamicity.scorer import Scorer
 from spamicity.tables.batches import Notice
 from spamicity.tables.formats import as_batch, naming, read_chunks
 from spamicity.tables.json_lines import RecordLines
-from spamicity.tables.parts import Paths, partition_of, tables_in
+from spamicity.tables.parts import Paths, files_in, partition_of
 from spamicity.tables.roles import Request
 from spamicity.tables.rows import RowReader, Rows, summary_fault
 from spamicity.verdicts import Reject, Verdict
@@ -84,11 +83,11 @@ def _outcomes(
     request = Request(scorer.model.used_features, texts, host_column=host_column)
     reader = RowReader(request)
     checked = set()
-    for path, chunk in read_chunks(list(chain(*tables_in(paths).values())), request, notice):
+    for path, chunk in read_chunks(files_in(paths), request, notice):
         if isinstance(chunk, RecordLines) and _are_whole_records(chunk, path, request):
             yield _sorted_out(path, chunk.lines, _score_records(chunk, scorer), [])
             continue
-        for rows in reader.rows(path, as_batch(chunk)):
+        for rows in reader.rows(path, as_batch(path, chunk)):
             layout = rows.names, rows.has_names, tuple(rows.texts)
             if layout not in checked and (rows.lines or rows.names):
                 checked.add(layout)

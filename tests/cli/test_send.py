@@ -5,6 +5,8 @@ import pytest
 
 from spamicity.records.packed import packed_texts
 from spamicity.registry import Registry
+from spamicity.tables import Request
+from stream.send import json_encoding, table_records
 from tests.kafka.clients import Record, create_topic, produce, read_topic, unique
 
 TABLE = """\
@@ -130,3 +132,30 @@ def test_a_table_that_names_no_hosts_is_refused_until_its_column_is_named(send, 
     assert "--host-column" in err
     _, records = send(table, "--host-column", "where", topic=topic)
     assert [record.key for record in records] == [b"a.test"]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_sent"),
+    [
+        ({}, True),
+        ({"host": "http://A.test/"}, True),
+        ({"label": "spam"}, True),
+        ({"features": {"a": "1.5", "class": 1}}, True),
+        ({"host": "total"}, False),
+        ({"id": "x" * 1001}, False),
+        ({"features": {"a": 1e39}}, False),
+        ({"features": {"a": 1, "A": 2}}, False),
+        ({"features": {}}, False),
+    ],
+)
+def test_only_a_finished_record_is_sent_as_it_is(tmp_path, change, is_sent):
+    record = {"host": "a.test", "features": {"a": 1.5}, "terms": "text: a"}
+    (path := tmp_path / "hosts.jsonl").write_text(json.dumps(record | change))
+    bad = []
+
+    sent = list(
+        table_records(path, Request(), json_encoding, lambda _, row: bad.append(row), print)
+    )
+
+    assert [(key, json.loads(value)) for key, value, _ in sent] == [(b"a.test", record)] * is_sent
+    assert len(bad) == (not is_sent)

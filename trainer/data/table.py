@@ -102,11 +102,10 @@ def read_table(
         path, line = places[facts["host"].index(None)]
         raise SpamicityError(f"{path}: line {line}: the row names no host: correct or remove it")
     names, features = _without_empty_columns(stack)
-    accounted_for = {*names, *reader.left_out}
-    empty = [name for name in stack.names if name not in accounted_for]
-    messages = reader.notices(label) + ([f"left out {EMPTY}: {listed(empty)}"] if empty else [])
+    for name in sorted(set(stack.names) - set(names)):
+        reader.left_out.setdefault(name, EMPTY)
     if not request.is_label_file:
-        notices += [f"{source}: {message}" for message in messages]
+        notices += reader.notices(source, label)
     with naming(source):
         feature_set = only_feature_set(feature_sets)
     return Table(source, tuple(reader.header), names, features, facts, feature_set)
