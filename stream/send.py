@@ -1,29 +1,23 @@
 """Encode a table's rows as host records, and put them on the input topic."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Annotated
 
-import msgspec
-import numpy as np
-
-from spamicity.columns import name_key
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Float32s
-from spamicity.limits import MAX_FEATURES, MAX_RECORD_BYTES
-from spamicity.records.envelopes import UNREADABLE
-from spamicity.records.json_record import checked_host, checked_id, encode_record
+from spamicity.limits import MAX_RECORD_BYTES
+from spamicity.records.json_record import checked_host, encode_record
 from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
 from spamicity.tables.batches import BadRow, Batch, Notice, map_ahead
 from spamicity.tables.formats import Chunk, as_batch, read_chunks
 from spamicity.tables.json_lines import RecordLines
 from spamicity.tables.parts import Paths, files_in, partition_of, tables_in
-from spamicity.tables.roles import Request, role_of
-from spamicity.tables.rows import RowReader, Rows, summary_fault
+from spamicity.tables.roles import Request
+from spamicity.tables.rows import RowReader, Rows
 from spamicity.verdicts import RecordId, Unscorable
+from stream.forwarding import hosts_if_finished
 from stream.kafka.connection import KafkaSettings, check_connection
 from stream.kafka.delivery import Outgoing
 from stream.kafka.partitioning import partitions_of
@@ -32,23 +26,6 @@ from stream.kafka.writing import open_writer
 
 _BYTES_A_CHUNK = 4 << 20
 _MESSAGES_A_CHUNK = 16_384
-_LARGEST = float(np.finfo(np.float32).max)
-
-
-class _FinishedRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """A JSON record as `encode_record` writes it. Checking one is far quicker than rewriting it."""
-
-    host: str
-    features: dict[str, Annotated[float, msgspec.Meta(ge=-_LARGEST, le=_LARGEST)] | None]
-    id: RecordId = None
-    feature_set: str | None = None
-    terms: str | None = None
-    title: str | None = None
-    snippet: str | None = None
-    addresses: str | None = None
-
-
-_decode_finished = msgspec.json.Decoder(_FinishedRecord).decode
 
 Encode = Callable[[str, Float32s, RecordId, Mapping[str, str]], Outgoing]
 """Makes the message of a canonical host, from its features, its id and its texts."""
@@ -99,8 +76,10 @@ def table_records(
         path, chunk = item
         may_forward = encoding is json_encoding and not (request.host_column or partition_of(path))
         if may_forward and isinstance(chunk, RecordLines):
-            with suppress(Unscorable, ValueError, *UNREADABLE):
-                return path, [(_key_of_finished(data), data, []) for data in chunk.records]
+            hosts = hosts_if_finished(chunk.records)
+            if hosts:
+                pairs = zip(hosts, chunk.records, strict=True)
+                return path, [(host.encode(), record, []) for host, record in pairs]
         return path, as_batch(path, chunk)
 
     reader = RowReader(request)
@@ -159,24 +138,6 @@ def _encoded(
                 bad.append(BadRow(rows.lines[row], error.reject.detail))
     for bad_row in sorted(bad):
         report(rows.path, bad_row)
-
-
-def _key_of_finished(data: bytes) -> bytes:
-    """Give the key of a record that can be sent as it is. Raises ValueError for any other."""
-    record = _decode_finished(data)
-    checked_id(record.id)
-    is_good_host = record.host == checked_host(record.host) and not summary_fault(record.host)
-    if not (
-        is_good_host and len(data) <= MAX_RECORD_BYTES and _are_features(tuple(record.features))
-    ):
-        raise ValueError("the record must be read as a row of a table")
-    return record.host.encode()
-
-
-@lru_cache(maxsize=16)
-def _are_features(names: tuple[str, ...]) -> bool:
-    distinct = set(map(name_key, names))
-    return 0 < len(distinct) == len(names) <= MAX_FEATURES and not any(map(role_of, names))
 
 
 def _checked_size(message: Outgoing) -> Outgoing:

@@ -140,9 +140,7 @@ def test_scoring_records_without_the_models_features_says_so_once(score):
 
 
 def test_scoring_checks_each_rows_feature_set(score, registry):
-    Registry(registry).publish(
-        voting_model(feature_set="v1"), promote=True, allow_new_features=True
-    )
+    Registry(registry).publish(voting_model(feature_set="v1"), promote=True)
     rows = "".join(f"{name},1,1,1,1\n" for name in ["v1", "v2", "v2", "v1"])
     _, verdicts, errors = score(f"feature_set,a,b,c,d\n{rows}")
 

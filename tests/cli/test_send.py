@@ -148,7 +148,7 @@ def test_a_table_that_names_no_hosts_is_refused_until_its_column_is_named(send, 
         ({"features": {}}, False),
     ],
 )
-def test_only_a_finished_record_is_sent_as_it_is(tmp_path, change, is_sent):
+def test_a_json_record_is_sent_clean_or_reported(tmp_path, change, is_sent):
     record = {"host": "a.test", "features": {"a": 1.5}, "terms": "text: a"}
     (path := tmp_path / "hosts.jsonl").write_text(json.dumps(record | change))
     bad = []

@@ -62,6 +62,7 @@ def test_a_later_row_and_a_later_file_win(file):
     table = read_labelled([file(LABELLED)], labels=[first, second])
 
     assert table.is_spam.tolist() == [True, True, False, False]
+    assert table.corrected.tolist() == [False, True, True, False]
 
 
 def test_corrections_may_be_appended_to_webspams_labels_in_the_short_form(file):

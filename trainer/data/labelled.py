@@ -61,6 +61,8 @@ class LabelledHosts:
     """Each host's `LabelSource`. None means that every label is the table's own."""
     unlabelled: UnlabelledHosts | None = None
     """The table's hosts with no label, or an undecided one. None if there are none."""
+    corrected: Bools | None = None
+    """Whether a label file changed the label that a list, the table or an earlier row gave."""
 
     def labelled_by(self, source: LabelSource) -> Bools:
         """Tell for each host whether its label came from this source."""
@@ -78,6 +80,7 @@ class LabelledHosts:
             hosts=_items_at(self.hosts, indexes),
             terms=_items_at(self.terms, indexes),
             sources=None if self.sources is None else self.sources[indexes],
+            corrected=None if self.corrected is None else self.corrected[indexes],
         )
 
 

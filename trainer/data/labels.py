@@ -28,6 +28,8 @@ _LIST_HINT = "A list of sites goes after --spam-list or --normal-list"
 class Label(NamedTuple):
     is_spam: bool
     source: LabelSource
+    is_corrected: bool = False
+    """Whether it replaced the opposite label."""
 
 
 @dataclass(frozen=True)
@@ -141,13 +143,17 @@ def _apply_answers(
     if key == "host id" and "host_id" not in map(role_of, table.header):
         notices.append(f"matched {table.source} by id: check that an id is the table's host")
     rows = zip(table.facts[key], table.facts["label"], strict=True)
-    answers = dict(compress(rows, table.facts["has label"]))
+    given = list(compress(rows, table.facts["has label"]))
+    answers, ever_said = dict(given), set(given)
     flags = [flag for flag in answers.values() if flag is not None]
     is_a_list = all(flags) and len(flags) > _MOST_SPAM_ONLY_ANSWERS
     source = LabelSource.LIST if is_a_list else LabelSource.FILE
     for row, host in enumerate(facts[key]):
         if host is not None and host in answers:
-            labels[row] = None if answers[host] is None else Label(answers[host], source)
+            is_spam, earlier = answers[host], labels[row]
+            overrules = earlier is not None and (earlier.is_spam != is_spam or earlier.is_corrected)
+            is_corrected = overrules or (host, not is_spam) in ever_said
+            labels[row] = None if is_spam is None else Label(is_spam, source, is_corrected)
     unknown = answers.keys() - (set(facts[key]) - {None})
     if unknown:
         notices.append(f"{table.source}: left out {counted(len(unknown), 'host')} not in the table")

@@ -105,6 +105,7 @@ def _labelled_hosts(table: Table, labels: list[Label | None], notices: list[str]
         notices=tuple(notices),
         terms=labelled.terms,
         sources=np.array([label.source for label in known], np.int8),
+        corrected=np.array([label.is_corrected for label in known], np.bool_),
         unlabelled=rest if len(rest) else None,
     )
 
