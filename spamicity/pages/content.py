@@ -51,7 +51,7 @@ class Content(NamedTuple):
 def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
     document = parse(html)
     links = links_of(document, address)
-    head, body = words_of(document.text, IN_TITLE | IN_META), words_of(document.text, IN_BODY)
+    head, body = words_of(document.head, IN_TITLE | IN_META), words_of(document.text, IN_BODY)
     terms = count_terms(body, TEXT.tokens)
     statistics = _pack(
         *_text_statistics(head, body, terms, len(html)),
@@ -68,7 +68,7 @@ def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
         within(LINK.size, " ".join([*links.domains[: LINK.tokens], ""]).encode()),
         hashes.sketch(document.tags, TAGS),
         hashes.sketch(hashes.four_grams(html, *own_names), MARKUP),
-        excerpt(document.text, IN_TITLE, TITLE_BYTES),
+        excerpt(document.head, IN_TITLE, TITLE_BYTES),
         excerpt(document.text, IN_BODY, SNIPPET_BYTES),
     )
 

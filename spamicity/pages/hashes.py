@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, kernel, step
-from spamicity.kernels.bytewise import are_equal, word_at
+from spamicity.kernels.bytewise import WORD, are_equal, word_at
 
 # These are the printable characters that mean nothing to JSON, CSV, HTML or the terms' own syntax.
 _DIGITS = np.array([byte for byte in range(0x21, 0x7F) if byte not in b"\"&',:<>\\`"], np.uint8)
 _BASE = len(_DIGITS)
 _HASH_BITS = 19
-_GRAM = 0xFFFFFFFF
+_GRAM_BYTES, _GRAMS_IN_A_WORD, _GRAM = 4, 5, 0xFFFFFFFF
 _TOKEN_BYTES = 4
 _SPACE = ord(" ")
 
@@ -37,12 +37,10 @@ def add(bits: Int64s, value: int) -> None:
 def four_grams(data: bytes, first_name: bytes, second_name: bytes) -> Int64s:
     """Return the set of all runs of four bytes, as in Cormack, Smucker and Clarke (2011).
 
-    The two names are taken out of the data first.
+    Runs that overlap either name are left out.
     """
     bits = empty_set()
-    _add_four_grams(
-        bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name))
-    )
+    _add_four_grams(bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name)))
     return bits
 
 
@@ -62,37 +60,52 @@ def union(sketches: Sequence[bytes], limit: int) -> bytes:
 
 @kernel
 def _add_four_grams(bits: Int64s, data: Bytes, first_name: Bytes, second_name: Bytes) -> None:
-    first_start, second_start = word_at(first_name, 0) & _GRAM, word_at(second_name, 0) & _GRAM
-    at = gram = 0
-    while at < len(data):
-        ahead = word_at(data, at) & _GRAM
-        if ahead == first_start and _is_at(data, at, first_name):
-            at += len(first_name)
-        elif ahead == second_start and _is_at(data, at, second_name):
-            at += len(second_name)
+    starts = word_at(first_name, 0) & _GRAM, word_at(second_name, 0) & _GRAM
+    at = 0
+    while at + _GRAM_BYTES <= len(data):
+        # A name that starts at the last byte of a run overlaps it.
+        word, ahead = word_at(data, at), word_at(data, at + _GRAM_BYTES - 1)
+        if at + WORD <= len(data) and not _holds_either(ahead, starts):
+            for offset in range(_GRAMS_IN_A_WORD):  # One load for several is much faster.
+                add(bits, word >> 8 * offset & _GRAM)
+            at += _GRAMS_IN_A_WORD
+            continue
+        rest = data[at + _GRAM_BYTES - 1 :]
+        name_length = _length_if_first(rest, first_name) or _length_if_first(rest, second_name)
+        if name_length:
+            at += _GRAM_BYTES - 1 + name_length
         else:
-            gram = (gram << 8 | ahead & 0xFF) & _GRAM
-            add(bits, gram)
+            add(bits, word & _GRAM)
             at += 1
 
 
 @step
-def _is_at(data: Bytes, at: int, name: Bytes) -> bool:
-    return 0 < len(name) <= len(data) - at and are_equal(data, at, name, 0, len(name))
+def _holds_either(word: int, grams: tuple[int, int]) -> bool:
+    found = False
+    for offset in range(_GRAMS_IN_A_WORD):
+        gram = word >> 8 * offset & _GRAM
+        found |= (gram == grams[0]) | (gram == grams[1])
+    return found
+
+
+@step
+def _length_if_first(data: Bytes, name: Bytes) -> int:
+    """Return the length of the name if the data starts with it, or else 0."""
+    is_first = _GRAM_BYTES <= len(name) <= len(data) and are_equal(data, 0, name, 0, len(name))
+    return len(name) if is_first else 0
 
 
 @kernel
 def _smallest(bits: Int64s, limit: int) -> Bytes:
     tokens = np.empty(_TOKEN_BYTES * limit, np.uint8)
     length = 0
-    for word in range(len(bits)):
-        if length == len(tokens):
-            break
-        rest = bits[word]
-        while rest and length < len(tokens):
+    for word, rest in enumerate(bits):
+        while rest:
+            if length == len(tokens):
+                return tokens
             lowest = rest & -rest
             rest ^= lowest
-            number = 64 * word + _bit_number(lowest)
+            number = (64 * word + _bit_number(lowest)) & (1 << _HASH_BITS) - 1
             tokens[length] = _DIGITS[number // (_BASE * _BASE)]
             tokens[length + 1] = _DIGITS[number // _BASE % _BASE]
             tokens[length + 2] = _DIGITS[number % _BASE]

@@ -40,7 +40,7 @@ _STATE = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("names", "titles", "noscript_end", "refresh_start", "refresh_end"),
+            *("names", "titles", "head_end", "noscript_end", "refresh_start", "refresh_end"),
             "attributes",  # A bit for each attribute of the latest tag.
             *tree.TREE_STATE,
             *out.OUTPUT_STATE,
@@ -53,6 +53,8 @@ class Document(NamedTuple):
     """What a page shows. output.py describes the text and the origins."""
 
     text: Int32s
+    head: Int32s
+    """The text up to the end of the title and the meta tags."""
     origins: Int32s
     refresh: bytes
     """The content of the first `<meta http-equiv=refresh>`."""
@@ -88,7 +90,8 @@ def parse(html: bytes) -> Document:
     numbers = tags.KNOWN_NUMBERS.copy()
     text, origins = _parse(np.frombuffer(html, np.uint8), state, numbers, spellings)
     refresh = html[state["refresh_start"] : state["refresh_end"]]
-    return Document(text, origins, refresh, spellings, int(state["names"]) == MAX_TAGS)
+    head = text[: state["head_end"]]
+    return Document(text, head, origins, refresh, spellings, int(state["names"]) == MAX_TAGS)
 
 
 @kernel
@@ -120,6 +123,8 @@ def _read_page(parser: _Parser, html: Bytes) -> None:
         start, end, context, has_references, after = _read_token(parser, part, at)
         if context and end > start:
             out.write_text(parser.output, part[start:end], context, has_references)
+        if context & (out.IN_TITLE | out.IN_META):
+            state["head_end"] = state["text_length"]
         at = min(after, len(part))
 
 
