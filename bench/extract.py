@@ -1,98 +1,100 @@
-"""`spamicity extract` beside a plain warcio and BeautifulSoup script: python -m bench.extract
+"""`spamicity extract` on one core, beside the usual pipeline: python -m bench.extract
 
-Both are checked to give the same features before they are timed. Start-up is not timed, except
-in the rows for the command.
+Each run is a new process that reads an archive once and writes JSON Lines. It first reads an
+archive of one page, which loads its libraries, model and kernels. That start-up is shown apart, as
+a crawl pays it once, and it would be most of the time on archives as small as these.
 """
 
 import argparse
-import gzip
-import re
-import subprocess
+import multiprocessing
 import sys
 import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+from io import StringIO
 from pathlib import Path
 
-import numpy as np
+from bench.timing import data_folder, print_table, spread
 
-from bench import extract_peer
-from bench.timing import data_folder, interleaved, print_table, spread
-from spamicity.archives.extraction import open_crawl
-from spamicity.archives.features import NAMES
-from spamicity.archives.word_list import save_word_list
-
-PEER = "warcio and BeautifulSoup, one core"
-
-
-def extract(archives, words=None):
-    with open_crawl(archives, jobs=1) as crawl:
-        words = words or crawl.popular_words()
-        return words, dict(crawl.extract(words).rows)
+PEER, OURS = "FastWARC, Resiliparse and fastText", "spamicity extract --jobs 1"
+PAGE = b"<title>Tools</title><p>Spades and rakes. <a href='http://shop.example/'>Buy</a>"
+ONE_PAGE = (
+    b"WARC/1.1\r\nWARC-Type: resource\r\nWARC-Target-URI: http://garden.example/\r\n"
+    b"Content-Type: text/html\r\nContent-Length: %d\r\n\r\n%s\r\n\r\n" % (len(PAGE), PAGE)
+)
 
 
-def differences(ours, theirs):
-    """(host, feature, our value, the peer's) wherever they differ by more than rounding."""
-    assert ours.keys() == theirs.keys(), ours.keys() ^ theirs.keys()
-    return [
-        (host, name, mine, peers)
-        for host, row in ours.items()
-        for name, mine, peers in zip(NAMES, row, theirs[host], strict=True)
-        if not np.isclose(mine, peers, rtol=1e-6, atol=1e-9)
-    ]
+def start_peer(folder):
+    from bench import extract_peer
+
+    return partial(extract_peer.score_hosts, extract_peer.load(folder))
 
 
-def one_large_archive(sources, copies, path):
-    """The real archives several times over, each time under other host names."""
-    data = b"".join(gzip.decompress(source.read_bytes()) for source in sources)
-    records = re.split(rb"(?<=\r\n\r\n)(?=WARC/\d\.\d+\r\nWARC-)", data)
-    with path.open("wb") as file:
-        for copy in range(copies):
-            for record in records:
-                renamed = re.sub(
-                    rb"(WARC-Target-URI: https?://)", rb"\1c%d." % copy, record, count=1
-                )
-                file.write(gzip.compress(renamed, 6))
-    return path
+def start_ours(folder):
+    from spamicity_cli.main import main
+
+    def extract(archive, output):
+        sys.argv = ["spamicity", "extract", str(archive), "--output", str(output), "--jobs", "1"]
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as messages:
+            try:
+                main()
+            except SystemExit as stop:
+                if stop.code:
+                    raise RuntimeError(messages.getvalue()) from None
+
+    return extract
+
+
+def measure(start, archive, folder):
+    """Return the CPU seconds of the start-up and of the archive, and the number of hosts."""
+    read, output = start(folder), folder / "hosts.jsonl"
+    read(folder / "one-page.warc", output)
+    started = time.process_time()
+    read(archive, output)
+    return started, time.process_time() - started, output.read_bytes().count(b"\n")
+
+
+def in_new_process(work, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
+def rows_for(archive, folder, rounds):
+    from bench import extract_peer
+
+    extract_peer.train(archive, folder)
+    pages = extract_peer.count_pages(archive)
+    runs = {PEER: [], OURS: []}
+    for _ in range(rounds):
+        for name, start in (PEER, start_peer), (OURS, start_ours):
+            runs[name].append(in_new_process(measure, start, archive, folder))
+    assert len({hosts for each in runs.values() for _, _, hosts in each}) == 1, runs
+    for name, each in runs.items():
+        yield [
+            f"{archive.name} ({pages:,} pages)",
+            name,
+            spread((pages / seconds for _, seconds, _ in each), ",.0f"),
+            spread(peer[1] / run[1] for peer, run in zip(runs[PEER], each, strict=True)),
+            spread(started for started, _, _ in each),
+        ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--copies", type=int, default=3)
+    parser.add_argument("sets", nargs="*", default=["seo2017", "modern"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    sources = sorted((data_folder() / "warc").glob("*.warc.gz"))
-    with tempfile.TemporaryDirectory() as folder:
-        archives = [one_large_archive(sources, options.copies, Path(folder, "crawl.warc.gz"))]
-        words, ours = extract(archives)
-        unequal = differences(ours, extract_peer.extract(archives, words.words))
-        assert not unequal, unequal[:10]
-        command = [sys.executable, "-m", "spamicity_cli", "extract", *archives]
-        command += ["--words", save_word_list(words, Path(folder))]
-
-        def run(*arguments):
-            subprocess.run([*command, *arguments], check=True, capture_output=True)
-
-        contenders = {
-            PEER: lambda: extract_peer.extract(archives, words.words),
-            "Spamicity, one core": lambda: extract(archives, words),
-            "Spamicity, one core, building the word list too": lambda: extract(archives),
-            "The command, one core": lambda: run("--jobs", "1"),
-            "The command, all cores": run,
-        }
-        timings = interleaved(contenders, options.rounds)
-    pages = int(sum(row[NAMES.index("page_count")] for row in ours.values()))
-    print(f"{pages:,} pages of {len(ours)} hosts in one file. All {len(NAMES)} features agree.\n")
-    print_table(
-        ["", "pages/s", "pages/CPU s", "times the peer"],
-        (
-            [
-                name,
-                spread((pages / run.wall for run in runs), ".0f"),
-                spread((pages / run.cpu for run in runs), ".0f"),
-                spread(peer.wall / run.wall for peer, run in zip(timings[PEER], runs, strict=True)),
-            ]
-            for name, runs in timings.items()
-        ),
-    )
+    archives = [data_folder() / "pages" / f"{name}.warc.gz" for name in options.sets]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "one-page.warc").write_bytes(ONE_PAGE)
+        start_ours(folder)(folder / "one-page.warc", folder / "hosts.jsonl")  # It may compile.
+        print_table(
+            ["archive", "pipeline", "pages/CPU s", "times the peer", "start-up, CPU s"],
+            (row for archive in archives for row in rows_for(archive, folder, options.rounds)),
+        )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ GUESSED_BYTES = 8000
 
 def read_texts(archive):
     """Yield the host and the text of each page."""
-    with open(archive, "rb") as file:  # noqa: PTH123
+    with archive.open("rb") as file:
         for record in ArchiveIterator(file, record_types=PAGES):
             body = record.reader.read()
             encoding = detect_encoding(body, max_len=GUESSED_BYTES, from_html_meta=True)
@@ -32,13 +32,23 @@ def train(archive, folder):
     lines = folder / "texts.txt"
     texts = enumerate(islice(read_texts(archive), 300))
     lines.write_text("".join(f"__label__{n % 2} {text}\n" for n, (_, text) in texts), "utf-8")
-    return fasttext.train_supervised(
+    model = fasttext.train_supervised(
         str(lines), wordNgrams=2, bucket=200_000, epoch=1, lr=0.01, thread=1, verbose=0
     )
+    model.save_model(str(folder / "model.bin"))
 
 
-def score_hosts(archive, model, output):
-    """Write each host's mean score, and return the number of pages."""
+def load(folder):
+    return fasttext.load_model(str(folder / "model.bin"))
+
+
+def count_pages(archive):
+    with archive.open("rb") as file:
+        return sum(1 for _ in ArchiveIterator(file, record_types=PAGES))
+
+
+def score_hosts(model, archive, output):
+    """Write each host's mean score."""
     scores = defaultdict(list)
     for host, text in read_texts(archive):
         # The wrapper `model.predict` fails with numpy 2, and this call is the faster one anyway.
@@ -47,4 +57,3 @@ def score_hosts(archive, model, output):
     with output.open("wb") as file:
         for host, values in scores.items():
             file.write(orjson.dumps({"host": host, "score": sum(values) / len(values)}) + b"\n")
-    return sum(map(len, scores.values()))

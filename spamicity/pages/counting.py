@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamicity.kernels import Int32s, Int64s, kernel
-from spamicity.pages.hashes import MIXER
+from spamicity.pages.hashes import mix, times
 from spamicity.pages.html.characters import SPACE
 from spamicity.pages.words import MAX_TERM_LETTERS, Words, as_str
 
@@ -73,7 +73,7 @@ def _measure_trigrams(hashes: Int64s, salt: int) -> tuple[float, float]:
     total = len(hashes) - 2
     trigrams = np.empty(total, np.int64)
     for at in range(total):
-        trigrams[at] = (hashes[at] * MIXER + hashes[at + 1]) * MIXER + hashes[at + 2]
+        trigrams[at] = mix(mix(hashes[at], hashes[at + 1]), hashes[at + 2])
     singles, entropy, likelihood = 0, 0.0, 0.0
     for count in _count(trigrams, salt):
         singles += count == 1
@@ -95,7 +95,7 @@ def _count(hashes: Int64s, salt: int) -> Int32s:
     slots = np.zeros(mask + 1, np.int32)  # Each holds 1 more than a hash's first place, or 0.
     counts = np.zeros(len(hashes), np.int32)
     for at in range(len(hashes)):
-        slot = hashes[at] * salt >> 64 - bits & mask
+        slot = times(hashes[at], salt) >> 64 - bits & mask
         while slots[slot] and hashes[slots[slot] - 1] != hashes[at]:
             slot = slot + 1 & mask
         slots[slot] = slots[slot] or at + 1

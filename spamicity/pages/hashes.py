@@ -29,8 +29,20 @@ def empty_set() -> Int64s:
 
 
 @step
+def times(first: int, second: int) -> int:
+    """Multiply, and keep the last 64 bits. In numba, an overflow of signed numbers is undefined."""
+    return np.int64(np.uint64(first) * np.uint64(second))  # type: ignore[return-value]
+
+
+@step
+def mix(first: int, second: int) -> int:
+    """Combine a hash with one more value."""
+    return times(first, MIXER) ^ second
+
+
+@step
 def add(bits: Int64s, value: int) -> None:
-    number = value * MIXER >> 64 - _HASH_BITS & (1 << _HASH_BITS) - 1
+    number = times(value, MIXER) >> 64 - _HASH_BITS & (1 << _HASH_BITS) - 1
     bits[np.uint64(number >> 6)] |= 1 << (number & 63)
 
 
@@ -40,7 +52,9 @@ def four_grams(data: bytes, first_name: bytes, second_name: bytes) -> Int64s:
     Runs that overlap either name are left out.
     """
     bits = empty_set()
-    _add_four_grams(bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name)))
+    _add_four_grams(
+        bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name))
+    )
     return bits
 
 
@@ -103,7 +117,7 @@ def _smallest(bits: Int64s, limit: int) -> Bytes:
         while rest:
             if length == len(tokens):
                 return tokens
-            lowest = rest & -rest
+            lowest = rest & times(rest, -1)
             rest ^= lowest
             number = (64 * word + _bit_number(lowest)) & (1 << _HASH_BITS) - 1
             tokens[length] = _DIGITS[number // (_BASE * _BASE)]

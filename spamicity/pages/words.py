@@ -17,7 +17,7 @@ from spamicity.pages.alphabet import (
     Alphabet,
     alphabet,
 )
-from spamicity.pages.hashes import MIXER
+from spamicity.pages.hashes import mix
 from spamicity.pages.html.characters import BACKSLASH, QUOTE, SPACE, look_up
 from spamicity.pages.html.output import CHARACTER, IN_LINK, IN_TITLE, IS_HIDDEN
 
@@ -83,7 +83,7 @@ def _split(
         unspaced_run = unspaced_run + 1 if kind == UNSPACED else 0
         terms -= unspaced_run == 2  # The first pair takes the place of its first letter.
         spans[terms, 0], spans[terms, 1] = previous_start if unspaced_run > 1 else start, end
-        term_hashes[terms] = hashes[words] + (hashes[words - 1] * MIXER if unspaced_run > 1 else 0)
+        term_hashes[terms] = mix(hashes[words - 1] if unspaced_run > 1 else 0, hashes[words])
         words, terms, previous_start, start = words + 1, terms + 1, start, end
     return hashes[:words], term_hashes[:terms], spans, letters, counts
 
@@ -131,7 +131,8 @@ def _count_word(counts: Int64s, first: int, first_kind: int, length: int, capita
 def _hash(letters: Int32s, start: int, end: int) -> int:
     value = 0
     for at in range(start, end):
-        value = (value ^ letters[at]) * MIXER
+        value = mix(value, letters[at])
+    value = mix(value, 0)
     return value ^ value >> 29
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, step
 from spamicity.kernels.bytewise import WORD, byte_at, first_bytes, word_at
-from spamicity.pages.hashes import MIXER
+from spamicity.pages.hashes import MIXER, mix, times
 
 SPACE, BANG, QUOTE, HASH, AMPERSAND, APOSTROPHE, HYPHEN, DOT, SLASH = b" !\"#&'-./"
 ZERO, NINE, COLON, SEMICOLON, LESS, EQUALS, GREATER, QUESTION = b"09:;<=>?"
@@ -28,7 +28,7 @@ def key_of(name: str) -> int:
     elif len(data) == WORD and data[:1].isalpha():
         key = first
     else:
-        key = ((first * MIXER + len(data)) * MIXER + last) * MIXER | 0xFF
+        key = ((first * MIXER ^ len(data)) * MIXER ^ last) * MIXER | 0xFF
     return (key + 2**63) % 2**64 - 2**63
 
 
@@ -49,23 +49,22 @@ def key_at(html: Bytes, start: int, end: int, ignore_case: bool) -> int:
     if length == WORD and is_letter(first & 0xFF):
         return first
     last = _lower_word(word_at(html, end - WORD), ignore_case)
-    return ((first * MIXER + length) * MIXER + last) * MIXER | 0xFF
+    return mix(mix(mix(first, length), last), 0) | 0xFF
 
 
 @step
 def _lower_word(word: int, ignore_case: bool) -> int:
-    """Put eight bytes in lower case. A sum sets a byte's top bit if the byte reaches a letter."""
-    low_bits = word & 0x7F * EVERY_BYTE
-    from_a = low_bits + (0x80 - UPPER_A) * EVERY_BYTE
-    past_z = low_bits + (0x7F - UPPER_Z) * EVERY_BYTE
-    capitals = (from_a & ~past_z & ~word) >> 7 & EVERY_BYTE
+    """Put eight bytes in lower case. A capital is the bits 010, and then a number from 1 to 26."""
+    low_bits = word & 0x1F * EVERY_BYTE
+    from_a, past_z = low_bits + 0x1F * EVERY_BYTE, low_bits + 0x05 * EVERY_BYTE
+    capitals = (from_a & ~past_z & ~word & word >> 1 & ~word >> 2) >> 5 & EVERY_BYTE
     return word | capitals << 5 if ignore_case else word
 
 
 @step
 def first_marked(marks: int) -> int:
     """Return the place of the first of eight bytes that is 1. The others must be 0 or 1."""
-    return (marks & -marks) * 0x0001020304050607 >> 56
+    return times(marks & -marks, 0x0001020304050607) >> 56
 
 
 @step
@@ -106,7 +105,8 @@ def find(html: Bytes, byte: int, at: int) -> int:
     """Return the next place of a byte, or the length. It passes over eight bytes at a time."""
     while at < len(html):
         differences = word_at(html, at) ^ byte * EVERY_BYTE
-        zeros = ((differences - EVERY_BYTE) & ~differences) >> 7 & EVERY_BYTE
+        borrows = int(np.int64(np.uint64(differences) - np.uint64(EVERY_BYTE)))
+        zeros = (borrows & ~differences) >> 7 & EVERY_BYTE
         if zeros:
             return at + first_marked(zeros)
         at += WORD

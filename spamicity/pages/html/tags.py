@@ -3,7 +3,6 @@
 import numpy as np
 
 from spamicity.kernels import Int64s, step
-from spamicity.pages.hashes import MIXER
 from spamicity.pages.html.characters import key_of
 
 # The tree remembers the nearest open element of each of these groups.
@@ -63,7 +62,7 @@ MAX_TAGS = 512
 HTML, SVG, MATHML = range(3)
 """These namespaces are the rows of TRAITS."""
 
-_SLOTS = 2 * MAX_TAGS
+_SLOTS = 1021  # A prime, about twice MAX_TAGS.
 
 
 def _traits() -> Int64s:
@@ -83,9 +82,9 @@ def has(bits: int, bit: int) -> bool:
 @step
 def slot_of(numbers: Int64s, key: int) -> int:
     """Find the row of a hash table of (key, number) that holds a name, or is free for it."""
-    slot = key * MIXER >> 54 & _SLOTS - 1
+    slot = key % _SLOTS
     while numbers[slot, 0] != key and numbers[slot, 0] != 0:
-        slot = slot + 1 & _SLOTS - 1
+        slot = (slot + 1) % _SLOTS
     return slot
 
 

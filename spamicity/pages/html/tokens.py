@@ -71,7 +71,7 @@ def read_attributes(
         name_start = at
         at = name_end(html, at + 1, EQUALS)
         key = key_at(html, name_start, at, True)
-        hashes.add(spellings, tag_spelling * hashes.MIXER + key_at(html, name_start, at, False))
+        hashes.add(spellings, hashes.mix(tag_spelling, key_at(html, name_start, at, False)))
         start, end, at = _value_at(html, at)
         for attribute in range(ATTRIBUTE_COUNT):
             if key == _ATTRIBUTE_KEYS[attribute] and not found >> attribute & 1:
