@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from spamicity.archives import extraction, parts
+from spamicity.archives import extraction, parts, sources
 from spamicity.archives.work_folder import open_work_folder
 from spamicity.archives.workers import in_this_process
 from tests.archives.warcs import page, redirect, response, write_warc
@@ -144,6 +144,7 @@ def test_memory_does_not_grow_with_pages_or_hosts(tmp_path, monkeypatch, hosts_o
     monkeypatch.setattr(parts, "SORT_BYTES", 100_000)
     monkeypatch.setattr(parts, "_PART_BLOCK_BYTES", 20_000)
     monkeypatch.setattr(parts, "_RUN_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(sources, "_COPY_BYTES", 1000)
     hosts_of([page(SITE, 1)])  # What is loaded once must not count.
 
     def peak(count):

@@ -137,20 +137,15 @@ def dask_cluster(worker_count):
         yield address, [start("worker", port, *options) for port in ports[2:]]
 
 
-def test_cluster_that_loses_a_worker_gives_what_one_process_gives(
-    cli, web, expected, monkeypatch, tmp_path_factory
-):
+@pytest.fixture
+def extract_while_losing_a_worker(cli, web, monkeypatch):
+    """Extract on two workers, and kill the one that is halfway through an archive's download."""
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setattr(extraction, "BYTES_A_PARTITION", 10_000)
     monkeypatch.setattr(extraction, "MAX_UNMERGED_PARTS", 4)
     monkeypatch.setattr(extraction, "PARTS_A_MERGE", 2)
-    with seaweedfs(tmp_path_factory.mktemp("s3")) as endpoint:
-        point_at_s3(monkeypatch, endpoint)
-        fsspec.get_filesystem_class("s3").clear_instance_cache()
-        s3 = fsspec.filesystem("s3", use_listings_cache=False)
-        for path in PATHS[:3]:
-            s3.put_file(path, f"s3://models/{path}")
-        archives = "s3://models/crawl-data", *(f"{web.url}/{path}" for path in PATHS[3:])
+
+    def run(*arguments):
         with dask_cluster(2) as (address, workers):
 
             def kill_the_reader(client_address):
@@ -160,8 +155,29 @@ def test_cluster_that_loses_a_worker_gives_what_one_process_gives(
                         worker.kill()
 
             web.faults = {PATHS[4]: [kill_the_reader]}
-            options = "--cluster", address, "--work-dir", "s3://models/work"
-            assert cli("extract", *archives, *options)[:2] == (0, expected)
-            assert sorted(each.poll() is None for each in workers) == [False, True]
+            outcome = cli("extract", *arguments, "--cluster", address)
+            assert sorted(worker.poll() is None for worker in workers) == [False, True]
         assert web.downloads[PATHS[4]] > 1
+        return outcome[:2]
+
+    return run
+
+
+def test_cluster_gives_what_one_process_gives(web, expected, extract_while_losing_a_worker):
+    assert extract_while_losing_a_worker(f"{web.url}/{LISTING}") == (0, expected)
+
+
+@pytest.mark.slow
+def test_cluster_with_archives_and_work_on_s3_gives_what_one_process_gives(
+    web, expected, extract_while_losing_a_worker, monkeypatch, tmp_path_factory
+):
+    with seaweedfs(tmp_path_factory.mktemp("s3")) as endpoint:
+        point_at_s3(monkeypatch, endpoint)
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        s3 = fsspec.filesystem("s3", use_listings_cache=False)
+        for path in PATHS[:3]:
+            s3.put_file(path, f"s3://models/{path}")
+        archives = "s3://models/crawl-data", *(f"{web.url}/{path}" for path in PATHS[3:])
+        outcome = extract_while_losing_a_worker(*archives, "--work-dir", "s3://models/work")
+        assert outcome == (0, expected)
         assert not [name for name in s3.find("models/work") if name.endswith(".part")]
