@@ -117,7 +117,7 @@ def _read_here(
     def advance(size: int) -> None:
         nonlocal done
         before, done = done, min(done + size, end)
-        if 1000 * done // total > 1000 * before // total:
+        if 100 * done // total > 100 * before // total:  # Each report is costly to show.
             progress(_READING, done, total)
 
     parts = []
