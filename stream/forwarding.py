@@ -44,7 +44,7 @@ def hosts_if_finished(lines: list[bytes]) -> list[str] | None:
     if not 0 < len(names) <= MAX_FEATURES or any(map(role_of, names)):
         return None
     are_alike = all(bytes(record.features).count(b":") <= len(names) for record in records)
-    if not are_alike or any(map(summary_fault, hosts)):
+    if not are_alike or any(summary_fault(record.host, record.feature_set) for record in records):
         return None
     batch = _decoder_for(names).decode(Messages.of_values(lines))
     is_good = not batch.unscored and not np.isinf(batch.values).any()

@@ -5,7 +5,6 @@ tidied row by row, so that a fault is reported with its line and spoils no other
 """
 
 import csv
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -88,6 +87,8 @@ class _Parser:
         # A row with no number may be an empty row or a second header.
         if not numbers or len(table) != len(block) or _has_a_row_of_nulls(numbers):
             return None
+        if b'"' in block.data and any(map(_has_a_quote_after_spaces, table.columns)):
+            return None
         return self._batch(table, range(block.first_line, block.first_line + len(block)), [])
 
     def tidied(self, block: Block, following: Block, line: int) -> tuple[Batch, int]:
@@ -118,14 +119,11 @@ class _Parser:
         return self._batch(table, lines, bad), line
 
     def _has_unusual_marks(self, block: Block) -> bool:
-        """Look for what Arrow would misread: escaped quotes, spaces before one, one left open."""
+        """Look for what Arrow would misread: an escaped quote, or one left open at the end."""
         if any(special in block.data for special in self._dialect.specials.encode()):
             return True
-        return b'"' in block.data and (
-            b'\\"' in block.data
-            or f'{self._dialect.separator} "'.encode() in block.data
-            or block.data.count(b'"', block.starts[-2]) % 2 == 1
-        )
+        is_left_open = block.data.count(b'"', block.starts[-2]) % 2 == 1
+        return is_left_open or (b"\\" in block.data and b'\\"' in block.data)
 
     def _is_plain(self, text: str) -> bool:
         is_special = any(special in text for special in '"' + self._dialect.specials)
@@ -152,10 +150,8 @@ class _Parser:
         if any(self._dialect.names[len(cells) :]) or any(map(str.strip, cells[width:])):
             hint = "a quote is left open" if text.count('"') % 2 else "check its separators"
             raise ValueError(f"the row should have {width} cells but has {len(cells)}: {hint}")
-        row = io.StringIO()
-        writer = csv.writer(row, delimiter=self._dialect.separator, lineterminator="\n")
-        writer.writerow((cells + [""] * width)[:width])
-        return row.getvalue()
+        escaped = [cell.replace('"', '""') for cell in (cells + [""] * width)[:width]]
+        return '"' + f'"{self._dialect.separator}"'.join(escaped) + '"'
 
     def _table(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
         return arrow_csv.read_csv(
@@ -183,6 +179,13 @@ def _has_a_row_of_nulls(columns: list[pa.ChunkedArray]) -> bool:
     if not all(column.null_count for column in columns):
         return False
     return bool(pc.any(reduce(pc.and_, map(pc.is_null, columns))).as_py())
+
+
+def _has_a_quote_after_spaces(column: pa.ChunkedArray) -> bool:
+    """Find a cell such as the second in `1, "a"`, whose quotes Arrow takes for text."""
+    if column.type != pa.string():
+        return False
+    return bool(pc.any(pc.match_substring_regex(column, '^ +"')).as_py())
 
 
 def _one_array(column: pa.ChunkedArray) -> pa.Array:

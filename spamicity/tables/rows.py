@@ -103,14 +103,16 @@ class RowReader:
             _words(batch, columns.roles[role]) if role in columns.roles else None
             for role in ("host", "host_id", "id", "feature_set")
         )
-        faults |= _faults_in_keys(names or host_ids or ids or [], ids or [])
+        sets = feature_sets or [None] * len(batch.lines)
+        summaries = map(summary_fault, names or host_ids or ids or [], sets)
+        faults |= {row: fault for row, fault in enumerate(summaries) if fault}
+        faults |= _long_ids(ids or [])
         host_ids = host_ids and [host_id and plain_integer(host_id) for host_id in host_ids]
         hosts = [host or "" for host in names or host_ids or self._row_numbers(batch)]
         self._rows_read += len(batch.lines) + len(batch.bad)
 
         bad = sorted([*batch.bad, *(BadRow(batch.lines[row], faults[row]) for row in faults)])
         good = [row for row in range(len(batch.lines)) if row not in faults]
-        sets = feature_sets or [None] * len(batch.lines)
         runs = [list(run) for _, run in groupby(good, sets.__getitem__)] or [[]]
         for run, following in zip(runs, [*runs[1:], None], strict=True):
             cut = bisect(bad, (batch.lines[following[0]],)) if following else len(bad)
@@ -136,19 +138,19 @@ class RowReader:
         return [str(number + bisect(batch.bad, (line,))) for number, line in numbered]
 
 
-def summary_fault(key: str | None) -> str | None:
-    """Recognise a spreadsheet's row of totals, which would pass for an extreme host."""
-    if key and "." not in key and is_summary(key):
+def summary_fault(key: str | None, feature_set: str | None) -> str | None:
+    """Recognise a spreadsheet's row of totals, which would pass for an extreme host.
+
+    A row with a feature set was extracted from a real host, whatever its name.
+    """
+    if key and not feature_set and "." not in key and is_summary(key):
         return f"{key!r} names a summary, not a host: delete the row"
     return None
 
 
-def _faults_in_keys(keys: list[str | None], ids: list[str | None]) -> dict[int, str]:
-    faults = {row: fault for row, fault in enumerate(map(summary_fault, keys)) if fault}
-    too_long = f"the id has more than {MAX_ID_CHARACTERS:,} characters"
-    return faults | {
-        row: too_long for row, id in enumerate(ids) if len(id or "") > MAX_ID_CHARACTERS
-    }
+def _long_ids(ids: list[str | None]) -> dict[int, str]:
+    cause = f"the id has more than {MAX_ID_CHARACTERS:,} characters"
+    return {row: cause for row, id in enumerate(ids) if len(id or "") > MAX_ID_CHARACTERS}
 
 
 def _sample(batch: Batch, place: int) -> list[str]:

@@ -117,9 +117,9 @@ def _score_records(chunk: RecordLines, scorer: Scorer) -> list[Verdict | Reject]
     """Score JSON records as bytes, which is the service's way and much the fastest."""
     outcomes = scorer.score(chunk.records)
     for row, outcome in enumerate(outcomes):
-        if type(outcome) is Verdict and summary_fault(outcome.host):
+        if type(outcome) is Verdict and summary_fault(outcome.host, None):
             record = parse_record(chunk.records[row])
-            fault = isinstance(record, Record) and summary_fault(record.host.strip())
+            fault = isinstance(record, Record) and summary_fault(record.host, record.feature_set)
             if fault:
                 outcomes[row] = Reject("bad_host", fault)
     return outcomes

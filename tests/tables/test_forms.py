@@ -62,6 +62,8 @@ FORMS = {
     "no last line end": CLEAN.strip(),
     "all quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
     "quoted after spaces": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
+    "hosts quoted after spaces": "words,pagerank,class,host\n"
+    + "".join(f'{row[10:]},  "{row[:9]}"\n' for row in ROWS),
     "spaces around cells": CLEAN.replace(",", " , "),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "title": "Hosts of the May crawl, 2007\n\n" + CLEAN,
@@ -265,6 +267,12 @@ def test_reading_a_summary_row_reports_it_and_keeps_the_hosts(file, key, summary
     assert good == {2: ("total.example", 1), 4: ("http://total", 2)}
     assert list(bad) == [3]
     assert "names a summary" in bad[3]
+
+
+def test_reading_an_extracted_host_named_like_a_summary_keeps_it(file):
+    good, bad = rows_of(file("host,feature_set,a\nmax,v1,1\nTotal,,1\n"))
+
+    assert (list(good), list(bad)) == ([2], [3])
 
 
 def test_reading_ids_saved_as_floats_gives_the_integers(file):
