@@ -38,7 +38,7 @@ COMMANDS = {
 
 _MODULES_OF_EXTRAS = {
     "cluster": ("dask", "distributed"),
-    "crawl": ("aiohttp", "backports", "fastwarc", "isal", "resiliparse", "webencodings", "xxhash"),
+    "crawl": ("aiohttp", "backports", "fastwarc", "isal", "w3lib", "xxhash"),
     "demo": ("confluent_kafka",),
     "ingest": ("quixstreams",),
     "lookup": ("httptools", "starlette", "uvicorn"),
