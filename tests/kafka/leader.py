@@ -45,7 +45,9 @@ class Leader:
             return SimpleNamespace(topics=[(topic, parts)])
         code = self.codes.pop() if self.codes else 0
         parts = [self._part(number, offset, code) for number, offset, _ in wanted]
-        return SimpleNamespace(API_VERSION=11, topics=[] if code is None else [(topic, parts)])
+        if code is None:  # This is how a quota answers.
+            return SimpleNamespace(API_VERSION=11, throttle_time_ms=1, topics=[])
+        return SimpleNamespace(API_VERSION=11, throttle_time_ms=0, topics=[(topic, parts)])
 
     def _part(self, number, offset, code):
         log = self.logs[number]

@@ -3,6 +3,7 @@
 import pytest
 from aiokafka.errors import TopicAuthorizationFailedError
 
+from spamicity.errors import SpamicityError
 from stream.kafka.positions import Jump, Position
 from tests.kafka.batches import sealed
 from tests.kafka.leader import Leader, sound
@@ -35,6 +36,12 @@ def test_a_fault_that_may_pass_is_tried_again_after_a_pause(code):
     stubborn = Leader([sound(1)], [code] * 1000)
     assert stubborn.read(0) == []
     assert stubborn.requests <= 3
+
+
+def test_a_quota_that_lets_nothing_through_is_named(monkeypatch):
+    monkeypatch.setattr("stream.kafka.wire.fetching._MAX_SECONDS_STARVED", 0.05)
+    with pytest.raises(SpamicityError, match="consumer_byte_rate"):
+        Leader([sound(1)], [None] * 1000).read(1)
 
 
 def test_a_refusal_is_raised():

@@ -19,7 +19,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 from spamicity.registry import Registry
 from spamicity_cli.kafka_options import run_with_kafka
-from stream.kafka.connection import KafkaSettings
+from stream.kafka.connection import BrokerUnreachable, KafkaSettings
+from stream.kafka.topics import ensure_topics
 from stream.send import send_records
 from tests.archives.warcs import page, write_warc
 from tests.kafka import clients
@@ -237,9 +238,7 @@ def test_service_scores_and_shows_no_secret(secured, topics, way):
 
 def test_extract_sends_through_a_login(cli, secured, topics):
     write_warc(archive := secured.folder / "crawl.warc", [page("http://a.test/", 5)])
-    assert cli("extract", archive, "--jobs", 1, "--output", "table.csv").status == 0
-    (words,) = secured.folder.glob("words-*.txt")
-    options = [*connection(secured, WAYS_IN["scram 256"]), "--words", words, "--jobs", 1]
+    options = [*connection(secured, WAYS_IN["scram 256"]), "--jobs", 1]
     assert cli("extract", archive, *options).out == f"Records sent to {topics.input}: 1\n"
 
 
@@ -345,6 +344,12 @@ def test_certificate_without_key_identifiers_passes_under_the_defaults_of_python
         strict(cafile="ca.pem").wrap_socket(plain, server_hostname=host)
     monkeypatch.setattr(ssl, "create_default_context", strict)
     assert cli("blocklist", *connection(secured, WAYS_IN["tls"])).status == 0
+
+
+def test_timeout_names_the_address_that_could_not_be_reached(secured):
+    kafka = KafkaSettings(bootstrap=secured.broker.addresses["DOCKER"], broker_timeout=1)
+    with pytest.raises(BrokerUnreachable, match=f"Kafka at 127.0.0.1:{secured.closed_port}"):
+        run_with_kafka(ensure_topics(kafka, {"any": {}}))
 
 
 def test_unreachable_advertised_address_is_named(cli, secured, topics):

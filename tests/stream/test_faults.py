@@ -5,6 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
+import aiokafka
 import orjson
 import psutil
 import pytest
@@ -14,6 +15,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from spamicity.records.json_record import encode_record
 from stream.kafka.connection import KafkaSettings
 from stream.kafka.topics import topic_setting
+from stream.kafka.wire.compression import MAX_EXPANDED_BYTES
+from stream.kafka.wire.records import MAX_BATCH_ITEMS
 from stream.kafka.writing import Placed, open_writer
 from tests.kafka import clients
 from tests.kafka.batches import batch_of, produce_batch, sealed
@@ -354,13 +357,22 @@ def test_an_input_topic_made_again_during_a_pause_is_read_from_its_start(broker,
         assert orjson.loads(committed_note(rig))["topic_id"] != orjson.loads(old_note)["topic_id"]
 
 
+async def commit_in_another_topic(rig):
+    """confluent-kafka would add a NUL to the metadata."""
+    place, group = aiokafka.TopicPartition(rig.topics.input, 0), rig.topics.group
+    consumer = aiokafka.AIOKafkaConsumer(
+        bootstrap_servers=rig.bootstrap, group_id=group, enable_auto_commit=False
+    )
+    async with consumer:
+        consumer.assign([place])
+        await consumer.commit({place: (100, '{"topic_id":"old","leader_epoch":0}')})
+
+
 def test_an_offset_committed_in_an_earlier_topic_of_the_same_name_is_not_used(broker, tmp_path):
     with Rig(broker.bootstrap, tmp_path, Topics.created(broker.bootstrap, 1)) as rig:
         rig.ledger.send(300)
         rig.ledger.flush()
-        stale = TopicPartition(rig.topics.input, 0, 100, '{"topic_id":"old","leader_epoch":0}')
-        commit = ConsumerGroupTopicPartitions(rig.topics.group, [stale])
-        administer(rig, "alter_consumer_group_offsets", [commit])
+        asyncio.run(commit_in_another_topic(rig))
         replica = rig.replica()
         assert rig.ledger.audit() == 0
         assert replica.events("the committed offset is of a deleted topic")
@@ -418,18 +430,17 @@ def test_batches_around_the_limits_keep_the_service_under_500_mb(broker, tmp_pat
     good = encode_record("h.example", "abcd", [1] * 4)
     batches = [
         [clients.Record(b"far.past", bytes(980_000))] * 1000,
-        [clients.Record(b"one.value", bytes(66_000_000))],
-        [clients.Record(b"many.headers", bytes(60_000_000), [("", None)] * 500_000)],
-        [clients.Record(b"h.example", good + b" " * 50)] * 500_000,
+        [clients.Record(b"one.value", bytes(MAX_EXPANDED_BYTES - 100))],
+        [clients.Record(b"many.headers", bytes(30_000_000), [("", None)] * MAX_BATCH_ITEMS)],
+        [clients.Record(b"h.example", good + b" " * 50)] * MAX_BATCH_ITEMS,
     ]
     with Rig(broker.bootstrap, tmp_path, Topics.created(broker.bootstrap, 1)) as rig:
         configure(rig, rig.topics.input, "max.message.bytes", 20_000_000)
         for records in batches:
             produce_batch(rig.bootstrap, rig.topics.input, batch_of(records, codec=4))
         replica = rig.replica(broker_timeout=60)
-        replica.wait_for_outcomes(500_002)
+        replica.wait_for_outcomes(MAX_BATCH_ITEMS + 2)
         assert replica.metric("oversized_records_total") == 1000
         status = Path(f"/proc/{replica.process.pid}/status").read_text()
         peak_kb = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
-        print("PEAK", peak_kb)
         assert peak_kb < 480_000

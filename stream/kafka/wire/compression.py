@@ -6,7 +6,7 @@ from typing import Any
 import cramjam
 import numpy as np
 
-MAX_EXPANDED_BYTES = 64 << 20
+MAX_EXPANDED_BYTES = 32 << 20
 
 _USUAL_BYTES = 2 << 20
 _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\0", 16

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.protocol.fetch import FetchRequest
 
-from stream.kafka.positions import UNKNOWN_EPOCH, Jump, Position, Positions
-from stream.kafka.positions import Offsets as Offsets
+from spamicity.errors import SpamicityError
+from stream.kafka.positions import UNKNOWN_EPOCH, Jump, Offsets, Position, Positions
 from stream.kafka.wire.client import client_of
 from stream.kafka.wire.record_batches import RecordBatch, committed_batches
 from stream.kafka.wire.records import Corrupt, Records, TooManyItems, unpack
@@ -29,6 +29,7 @@ _PASSING_CODES = (9, 74, 75, 78)  # Those about leaders that aiokafka does not k
 _SECONDS_BEFORE_RETRY = 0.1
 _SECONDS_BETWEEN_LOOKS_AT_LEADERS = 1
 _SECONDS_AFTER_CORRUPTION = 5
+_MAX_SECONDS_STARVED = 60
 
 
 class Fetched(NamedTuple):
@@ -67,6 +68,7 @@ class Fetcher:
         self._taken: dict[int, Position] = {}
         self._ends: Offsets = {}
         self._resting_until: dict[int, float] = defaultdict(float)
+        self._starved_since: dict[int | None, float] = {}
         self._requests: dict[int | None, asyncio.Task[list[_Answer]]] = {}
         self._batches: deque[RecordBatch] = deque()
         self._answered = asyncio.Event()
@@ -217,9 +219,21 @@ class Fetcher:
             self._wait_ms, 1, _RESPONSE_BYTES, _READ_COMMITTED, [(self._topic, wanted)]
         )
         response = await self._send(leader, request)
+        self._check_quota(leader, is_starved=response.throttle_time_ms > 0 and not response.topics)
         aborted = -3 if response.API_VERSION >= _FIRST_WITH_READ_REPLICAS else -2
         parts = (part for _, parts in response.topics for part in parts)
         return [(part[0], part[1], part[aborted], part[-1]) for part in parts]
+
+    def _check_quota(self, leader: int | None, is_starved: bool) -> None:
+        """Raise if a quota lets nothing through. A batch too large for it would never come."""
+        now = time.monotonic()
+        if not is_starved:
+            self._starved_since.pop(leader, None)
+        elif now - self._starved_since.setdefault(leader, now) > _MAX_SECONDS_STARVED:
+            raise SpamicityError(
+                f"a quota has let nothing of {self._topic} through for {_MAX_SECONDS_STARVED} s: "
+                "raise consumer_byte_rate to over a tenth of the largest batch"
+            )
 
     async def _send(self, leader: int | None, request: Any) -> Any:
         try:

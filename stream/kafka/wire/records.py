@@ -17,7 +17,7 @@ from spamicity.kernels.bytewise import byte_at
 from spamicity.records.messages import NULL, Headers, Messages, Spans
 from stream.kafka.wire.record_batches import RecordBatch
 
-MAX_BATCH_ITEMS = 500_000
+MAX_BATCH_ITEMS = 250_000
 """The most records, and the most headers, in a batch. Each takes far more room once unpacked."""
 
 _SMALLEST_RECORD_BYTES = 7
