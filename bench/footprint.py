@@ -60,9 +60,13 @@ def _get(replica: services.Running, path: str) -> str | None:
 
 
 def _verdict_count(replica: services.Running) -> float:
-    families = text_string_to_metric_families(_get(replica, "/metrics"))
+    return counter(replica, "spamicity_verdicts_total")
+
+
+def counter(replica: services.Running, name: str) -> float:
+    families = text_string_to_metric_families(_get(replica, "/metrics") or "")
     samples = (sample for family in families for sample in family.samples)
-    return sum(sample.value for sample in samples if sample.name == "spamicity_verdicts_total")
+    return sum(sample.value for sample in samples if sample.name == name)
 
 
 if __name__ == "__main__":

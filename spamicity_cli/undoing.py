@@ -34,5 +34,10 @@ def print_report(report: Report, dry_run: bool) -> None:
         f"Labels {'to change' if dry_run else 'changed'}: {len(report.changes):,} "
         f"({freed:,} no longer spam, {blocked:,} now spam)"
     )
+    if report.without_rules:
+        notice(
+            f"Caution: {report.without_rules:,} spam hosts were not blocked again, as a rule may "
+            "allow them: repeat this with the service's --overrides."
+        )
     if report.without_record:
         notice(f"Tombstones, for hosts with no good record left: {report.without_record:,}")

@@ -125,8 +125,7 @@ class Follower:
     async def _search_recent(self) -> int:
         keys, bounds = map(np.concatenate, zip(*self._new_doubts, strict=True))
         self._new_doubts = []
-        # A recent record is its key's newest only if it reaches the key's bound.
-        unsettled = np.unique(keys[self._recent_search(keys).newest_times(keys) < bounds])
+        unsettled = np.unique(keys[~self._recent_search(keys).settles(keys, bounds)])
         if len(unsettled):
             self._old_doubts.append(unsettled)
         self._doubt_count = sum(map(len, self._old_doubts))

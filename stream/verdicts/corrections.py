@@ -1,28 +1,22 @@
-"""Undo verdicts: choose the hosts at stake, judge them again, and publish what differs.
-
-A correction is dated one millisecond after the verdict that it corrects, unless its own record is
-later. The present time would outrank newer records that are still waiting to be scored.
-"""
+"""Undo verdicts: choose the hosts at stake, judge them again, and publish what differs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-import msgspec
-from msgspec.structs import replace
-
 from spamicity.model import Model
 from spamicity.overrides import Overrides
 from spamicity.records.packed import Layout
 from spamicity.scorer import Scorer
-from spamicity.verdicts import Label, Override, Verdict
+from spamicity.verdicts import Label
 from stream.kafka.connection import KafkaSettings, TopicSettings
-from stream.kafka.delivery import Outgoing
+from stream.kafka.positions import Offsets
 from stream.kafka.reading import TopicReader, open_topic
 from stream.kafka.writing import Placed, open_writer
 from stream.set_aside import Period, read_periods, write_period
 from stream.timestamps import now_in_ms
-from stream.verdicts.format import OBSERVED_AT_HEADER, RECORDED_AT_HEADER, Entry, entries
+from stream.verdicts.format import Entry, entries
+from stream.verdicts.host_correction import HostCorrection
 from stream.verdicts.latest import Census, Latest
 from stream.verdicts.ordering import key_hashes, restore_buried
 from stream.verdicts.rescoring import Findings, Rescorer
@@ -79,6 +73,8 @@ Undo = Retraction | Unblocking
 
 @dataclass(frozen=True)
 class CurrentModel:
+    """The model that judges the hosts again, with the layouts of packed records."""
+
     model: Model
     layouts: Mapping[str, Layout]
 
@@ -95,6 +91,15 @@ class Report:
     """Hosts that got a tombstone because they have no good record left."""
     without_model: int = 0
     """Hosts that were left as they are, because judging them needs a model and none was given."""
+    without_rules: int = 0
+    """Hosts that were not blocked, because they may be allowed and no overrides were given."""
+
+    def add(self, correction: HostCorrection) -> None:
+        self.without_rules += correction.may_be_allowed
+        old, new = (each.label if each else None for each in (correction.old, correction.new))
+        if old != new:
+            self.changes[correction.host] = old, new
+            self.without_record += new is None and correction.judged is None
 
 
 @dataclass
@@ -103,15 +108,19 @@ class _Suspects:
 
     partitions: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Each host's home partition, and any other that holds it from before partitions were added."""
+    read_to: Offsets = field(default_factory=dict)
     standing: dict[str, Entry] = field(default_factory=dict)
 
 
 @dataclass
 class _Survey:
+    """What a first reading of the whole verdict topic finds."""
+
     hosts: set[str] = field(default_factory=set)
     """Those with any record, however old, that the undo concerns or wrote."""
     versions: set[str] = field(default_factory=set)
     has_reasons: bool = False
+    has_overrides: bool = False
 
 
 async def correct(
@@ -139,18 +148,21 @@ async def correct(
         if rescorer is None:
             at_stake, report.without_model = at_stake - to_judge, len(to_judge)
         elif to_judge:
-            periods = [*await read_periods(kafka, topics.input_topic), *filter(None, [undo.period])]
+            periods = await read_periods(kafka, topics.input_topic)
+            if undo.period and dry_run:
+                periods.append(undo.period)
             read_at = {host: entry.observed_at for host, entry in suspects.standing.items()}
             findings = await rescorer.find(to_judge, periods, read_at)
 
-        corrections = {}
+        corrections = []
         for host in sorted(at_stake):
-            case = _Case(host, undo, suspects.standing.get(host), findings)
-            if case.needs_correction():
-                corrections[host] = case.correction()
-                case.add_to(report)
+            standing = suspects.standing.get(host)
+            one = HostCorrection(host, standing, findings, undo.overrides, survey.has_overrides)
+            report.add(one)
+            if one.is_needed():
+                corrections.append(one)
         if suspects.partitions and not dry_run:
-            await _publish(reader, corrections, suspects.partitions)
+            await _publish(reader, undo, corrections, suspects)
     return report
 
 
@@ -161,6 +173,7 @@ async def _survey(reader: TopicReader, undo: Undo) -> _Survey:
             if entry.verdict is not None:
                 survey.versions.add(entry.verdict.model)
                 survey.has_reasons |= entry.verdict.reasons is not None
+                survey.has_overrides |= entry.verdict.override is not None
             if undo.concerns(entry) or _was_written_by(undo, entry):
                 survey.hosts.add(entry.host)
     census.check(reader.topic)
@@ -172,7 +185,7 @@ async def _read_suspects(reader: TopicReader, hosts: set[str]) -> _Suspects:
         return _Suspects()
     ends = await reader.ends()
     latest = Latest(len(ends))
-    suspects = _Suspects({host: (latest.home(host),) for host in hosts})
+    suspects = _Suspects({host: (latest.home(host),) for host in hosts}, ends)
     async for run in reader.read({}, ends):
         for entry in entries(run, only=hosts):
             if entry.partition not in suspects.partitions[entry.host]:
@@ -195,75 +208,15 @@ def _was_written_by(undo: Undo, entry: Entry) -> bool:
     return bool(entry.headers) and (CORRECTION_HEADER, undo.name.encode()) in entry.headers
 
 
-class _Case:
-    """Compares what the verdict topic says of one host with what it should say."""
-
-    def __init__(self, host: str, undo: Undo, standing: Entry | None, findings: Findings) -> None:
-        self._host, self._undo = host, undo
-        self._standing = standing or Entry(host, observed_at=-1, partition=0, verdict=None)
-        self._judged = findings.latest.get(host)
-        self._set_aside_at = findings.set_aside_at.get(host, -1)
-        self._old = self._standing.verdict and replace(self._standing.verdict, observed_at=None)
-        self._override = self._old.override if self._old else None
-        if undo.overrides is not None:
-            self._override = undo.overrides.match(host)
-        self._new = self._right_verdict()
-
-    def needs_correction(self) -> bool:
-        if self._new != self._old:
-            return True
-        # The service may have yet to score the record that was set aside, and must then lose.
-        if self._set_aside_at > self._standing.observed_at:
-            return True
-        is_dated = self._judged is not None and not self._judged.is_undated
-        return is_dated and self._recorded_at() != self._standing.recorded_at
-
-    def correction(self) -> Outgoing:
-        recorded_at = self._recorded_at()
-        observed_at = max(recorded_at, self._standing.observed_at + 1, self._set_aside_at + 1)
-        value = None
-        if self._new is not None:
-            value = msgspec.json.encode(replace(self._new, observed_at=observed_at))
-        headers: list[tuple[str, bytes | None]] = [
-            (OBSERVED_AT_HEADER, b"%d" % observed_at),
-            (RECORDED_AT_HEADER, b"%d" % recorded_at),
-            (CORRECTION_HEADER, self._undo.name.encode()),
-        ]
-        return self._host.encode(), value, headers
-
-    def add_to(self, report: Report) -> None:
-        old, new = (verdict.label if verdict else None for verdict in (self._old, self._new))
-        if old != new:
-            report.changes[self._host] = old, new
-            report.without_record += new is None and self._judged is None
-
-    def _right_verdict(self) -> Verdict | None:
-        if self._judged and isinstance(self._judged.outcome, Verdict):
-            return _overridden(self._judged.outcome, self._override)
-        # An operator's rule outlives the host's records.
-        return _overridden(self._old, self._override) if self._old and self._override else None
-
-    def _recorded_at(self) -> int:
-        return self._judged.recorded_at if self._judged else self._standing.recorded_at
-
-
-def _overridden(verdict: Verdict, override: Override | None) -> Verdict:
-    if override == "allow":
-        return replace(verdict, label="normal", override=override, reasons=None)
-    return replace(verdict, label="spam", override=override) if override else verdict
-
-
 async def _publish(
-    reader: TopicReader,
-    corrections: Mapping[str, Outgoing],
-    partitions: Mapping[str, tuple[int, ...]],
+    reader: TopicReader, undo: Undo, corrections: Iterable[HostCorrection], suspects: _Suspects
 ) -> None:
     """Write to every partition that holds a host, so that compaction leaves no wrong copy."""
-    now = now_in_ms()
+    headers, partitions = {CORRECTION_HEADER: undo.name.encode()}, suspects.partitions
     records = (
-        Placed(partition, now, message)
-        for host, message in corrections.items()
-        for partition in partitions[host]
+        Placed(partition, now_in_ms(), correction.message(headers, suspects.read_to[partition]))
+        for correction in corrections
+        for partition in partitions[correction.host]
     )
     keys = key_hashes(
         [host for host, numbers in partitions.items() for _ in numbers],

@@ -1,9 +1,10 @@
 """How verdicts and tombstones are written on the verdict topic, and read from it."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from spamicity.hosts import BadHost, canonical_host
 from spamicity.records.json_record import UNREADABLE
@@ -40,6 +41,19 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
 def tombstone(host: str, observed_at: int) -> Outgoing:
     return host.encode(), None, [(OBSERVED_AT_HEADER, str(observed_at).encode())]
+
+
+def redated(
+    host: str,
+    verdict: Verdict | None,
+    observed_at: int,
+    recorded_at: int,
+    headers: Mapping[str, bytes | None],
+) -> Outgoing:
+    """Encode a verdict, or a tombstone for None, that must rank later than its record's time."""
+    value = verdict and msgspec.json.encode(replace(verdict, observed_at=observed_at))
+    times = {OBSERVED_AT_HEADER: b"%d" % observed_at, RECORDED_AT_HEADER: b"%d" % recorded_at}
+    return host.encode(), value, list({**headers, **times}.items())
 
 
 def entries(records: Iterable[Record], only: Container[str] | None = None) -> Iterator[Entry]:

@@ -6,25 +6,30 @@ frozen replica or a correction can each break that, and a copy of the newest rec
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+import msgspec
 import numpy as np
 
-from spamicity.kernels import Bytes, Int64s, kernel, step
+from spamicity.kernels import Bools, Bytes, Int64s, kernel, step
 from spamicity.kernels.bytewise import WORD, are_equal, byte_at, first_bytes, word_at
-from spamicity.records.messages import Messages, Spans
+from spamicity.records.messages import NULL, Messages, Spans
+from stream.kafka.delivery import Outgoing
 from stream.kafka.positions import Offsets
 from stream.kafka.reading import TopicReader
-from stream.kafka.wire.records import Records
+from stream.kafka.wire.records import Record, Records
 from stream.kafka.writing import Placed, TopicWriter
 from stream.timestamps import now_in_ms
+from stream.verdicts.fallbacks import FALLBACK_HEADER, Fallback
 from stream.verdicts.format import OBSERVED_AT_HEADER, entries
 
 RESTORED_HEADER = "spamicity.restored"
 """Marks a copy of a buried record."""
 
 _TIME_FIELD = np.frombuffer(b'"observed_at":', np.uint8)
+_PARTITION, _NEWEST, _TIME, _LAST = range(4)
 _NO_TIME = 0
 _MOST_DIGITS = 18
 _ZERO, _NINE = b"09"
@@ -54,44 +59,81 @@ class IndexedRecords:
 
 
 class OrderSearch:
-    """Finds the newest and the last record of some keys. Add each partition's records in order."""
+    """Finds the newest and the last record of some keys, and then what to write for them.
+
+    Give `add` each partition's records in order, and then give `copies` those of `second_range`.
+    """
 
     def __init__(self, keys: Int64s) -> None:
         self._keys = np.unique(keys)
-        # For each key: the newest record's partition, offset and time, and the last one's offset.
+        # For each key: its partition, the newest record's offset and time, and the last offset.
         self._found = np.full((len(self._keys), 4), -1, np.int64)
+        self._fallbacks: dict[int, Fallback] = {}
 
     def add(self, batch: IndexedRecords) -> None:
         rows, slots = self._match(batch.keys)
-        _note_records(self._found, slots, batch.records.places[rows], batch.times[rows])
+        records = batch.records[rows]
+        _note_records(self._found, slots, records.places, batch.times[rows])
+        newest = np.flatnonzero(records.places[:, 1] == self._found[slots, _NEWEST])
+        for slot in self._fallbacks.keys() & slots[newest].tolist():
+            del self._fallbacks[slot]
+        marked = newest[records.messages.header(FALLBACK_HEADER)[newest, 0] != NULL]
+        for record, slot in zip(records[marked], slots[marked].tolist(), strict=True):
+            with suppress(msgspec.DecodeError):
+                for entry in entries([record]):
+                    self._fallbacks[slot] = Fallback(entry, record.offset)
 
-    def newest_times(self, keys: Int64s) -> Int64s:
-        """Give the greatest time found for each of these keys, which must be among the sought."""
-        return self._found[:, 2].take(np.searchsorted(self._keys, keys))
+    def settles(self, keys: Int64s, bounds: Int64s) -> Bools:
+        """Mark the keys for which records before those that were added cannot matter."""
+        slots = np.searchsorted(self._keys, keys)
+        return (self._found[slots, _TIME] >= bounds) & ~np.isin(slots, list(self._fallbacks))
 
-    def buried_range(self) -> tuple[Offsets, Offsets]:
-        """Give the start and end offsets between which all buried records lie."""
-        buried = self._found[self._found[:, 1] != self._found[:, 3]]
+    def second_range(self) -> tuple[Offsets, Offsets]:
+        """Give the start and end offsets of the records that `copies` must see."""
+        partitions, firsts, _, lasts = self._found.T.copy()
+        is_wanted = firsts != lasts
+        for slot, fallback in self._fallbacks.items():
+            firsts[slot], is_wanted[slot] = fallback.first_unchecked, True
         starts, ends = {}, {}
-        for partition in np.unique(buried[:, 0]).tolist():
-            offsets = buried[buried[:, 0] == partition, 1]
-            starts[partition], ends[partition] = int(offsets.min()), int(offsets.max()) + 1
+        for partition in np.unique(partitions[is_wanted]).tolist():
+            share = is_wanted & (partitions == partition)
+            starts[partition], ends[partition] = (
+                int(firsts[share].min()),
+                int(lasts[share].max()) + 1,
+            )
         return starts, ends
 
     def copies(self, batch: IndexedRecords) -> list[Placed]:
-        """Copy the batch's records that are their key's newest, but not its last."""
         rows, slots = self._match(batch.keys)
-        newest, last = self._found[slots, 1], self._found[slots, 3]
-        rows = rows[(batch.records.places[rows, 1] == newest) & (newest != last)]
+        newest, last = self._found[slots, _NEWEST], self._found[slots, _LAST]
+        is_wanted = (batch.records.places[rows, 1] == newest) & (newest != last)
+        if self._fallbacks:
+            is_wanted |= np.array([slot in self._fallbacks for slot in slots.tolist()], np.bool_)
         copies, now = [], now_in_ms()
-        for record, time in zip(batch.records[rows], batch.times[rows].tolist(), strict=True):
-            headers = dict(record.headers) | {
-                OBSERVED_AT_HEADER: b"%d" % time,
-                RESTORED_HEADER: b"",
-            }
-            message = record.key, record.value, list(headers.items())
-            copies.append(Placed(record.partition, now, message))
+        wanted = zip(batch.records[rows[is_wanted]], slots[is_wanted].tolist(), strict=True)
+        for record, slot in wanted:
+            message = (
+                self._choice(record, slot) if slot in self._fallbacks else self._copy(record, slot)
+            )
+            if message:
+                key, value, headers = message
+                marked = dict(headers) | {RESTORED_HEADER: b""}
+                copies.append(Placed(record.partition, now, (key, value, list(marked.items()))))
         return copies
+
+    def _copy(self, record: Record, slot: int) -> Outgoing:
+        dated = OBSERVED_AT_HEADER, b"%d" % self._found[slot, _TIME]
+        return record.key, record.value, [*record.headers, dated]
+
+    def _choice(self, record: Record, slot: int) -> Outgoing | None:
+        """Weigh a record against its key's fallback. At the key's last record, give the winner."""
+        fallback = self._fallbacks[slot]
+        for entry in entries([record]):
+            fallback.consider(entry, record.offset)
+        is_last = record.offset == self._found[slot, _LAST]
+        if is_last and (fallback.is_replaced or fallback.offset != record.offset):
+            return fallback.message(checked_to=record.offset + 1)
+        return None
 
     def _match(self, keys: Int64s) -> tuple[Int64s, Int64s]:
         """Give the rows that have a sought key, and that key's place."""
@@ -115,7 +157,7 @@ async def restore_buried(
     async for records in reader.batches({}, ends):
         search.add(IndexedRecords.of(records))
     count = 0
-    async for records in reader.batches(*search.buried_range()):
+    async for records in reader.batches(*search.second_range()):
         copies = search.copies(IndexedRecords.of(records))
         await writer.write_placed(copies)
         count += len(copies)
@@ -126,9 +168,9 @@ async def restore_buried(
 def _note_records(found: Int64s, slots: Int64s, places: Int64s, times: Int64s) -> None:
     for row, slot in enumerate(slots):
         partition, offset = places[row, 0], places[row, 1]
-        if times[row] >= found[slot, 2]:
-            found[slot, 0], found[slot, 1], found[slot, 2] = partition, offset, times[row]
-        found[slot, 3] = offset
+        if times[row] >= found[slot, _TIME]:
+            found[slot, _NEWEST], found[slot, _TIME] = offset, times[row]
+        found[slot, _PARTITION], found[slot, _LAST] = partition, offset
 
 
 @kernel

@@ -42,6 +42,8 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
 class Findings:
     """What the input topic says of the hosts."""
 
+    periods: Sequence[Period] = ()
+    """The periods that were set aside or taken back."""
     latest: dict[str, Judged] = field(default_factory=dict)
     """Each host's latest good record, if it has one."""
     set_aside_at: dict[str, int] = field(default_factory=dict)
@@ -79,7 +81,7 @@ class Rescorer:
         self, hosts: Container[str], periods: Sequence[Period], read_at: Mapping[str, int]
     ) -> Findings:
         """Judge the hosts' records. `read_at` dates a host's records that have no timestamp."""
-        findings = Findings()
+        findings = Findings(periods)
         async with open_topic(self._kafka, self._topic) as reader:
             async for records in reader.batches({}, await reader.ends()):
                 rows = [row for row, host in self._good_rows(records) if host in hosts]

@@ -167,6 +167,21 @@ def test_a_bad_feed_is_set_aside_and_each_host_falls_back_to_its_record_before(p
     assert [host for host, label in sorted(pipeline.labels().items()) if label == "spam"] == spam
 
 
+def test_a_host_that_may_be_allowed_is_blocked_again_only_once_the_rules_are_known(pipeline):
+    hosts = ["allowed.test", "spam.test"]
+    pipeline.given(
+        [record(host, SPAM, BEFORE) for host in hosts]
+        + [Record(host.encode(), None, [], DURING) for host in hosts],
+        [verdict("other.test", "normal", override="allow")]
+        + [tombstone(host, DURING) for host in hosts],
+    )
+    assert "2 spam hosts were not blocked" in pipeline.run("retract", *BAD_FEED).err
+    assert pipeline.blocked() == []
+    pipeline.rules.write_text("allowed.test allow\n")
+    pipeline.run("retract", *BAD_FEED, "--overrides", pipeline.rules)
+    assert pipeline.blocked() == ["spam.test"]
+
+
 def test_times_may_be_dates_or_unix_times_and_a_dry_run_sets_nothing_aside(pipeline):
     pipeline.given([record("a.test", SPAM, DURING)], [verdict("a.test", at=DURING)])
     utc = datetime.fromtimestamp(DURING // 1000, UTC)

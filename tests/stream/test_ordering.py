@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from stream.service import order_check
 from stream.service.order_check import Follower, Share, TimeBounds
-from stream.verdicts.format import entries
+from stream.set_aside import Period
+from stream.verdicts.fallbacks import fallback_header
+from stream.verdicts.format import entries, redated
 from stream.verdicts.ordering import IndexedRecords, key_hashes
 from tests.kafka.batches import batch_of, unpacked
 from tests.kafka.clients import Record
@@ -101,6 +103,25 @@ def test_a_recent_verdict_is_restored_without_a_search_of_the_topic():
         settle(follower)
     assert [json.loads(record.value)["label"] for record in log.records[1:]] == ["spam", "normal"]
     assert log.searches == 1
+
+
+@given(
+    rounds=st.lists(st.lists(st.integers(1, 85), max_size=3), max_size=3),
+    racing=st.lists(st.integers(1, 85), max_size=2),
+)
+def test_a_fallback_gives_way_to_the_latest_late_record_that_is_not_void(rounds, racing):
+    log = Log()
+    header = fallback_header([Period(50, 60), Period(80, 90)], checked_to=1)
+    log.records += [verdict("a", at=79), Record(*redated("a", None, 91, 10, header))]
+    log.before_a_write, follower = [verdict("a", at=at, id=at) for at in racing], follower_of(log)
+    for times in rounds:
+        log.records += [verdict("a", at=at, id=at) for at in times]
+        asyncio.run(follower.check())
+    settle(follower)
+    arrived = [json.loads(record.value).get("id", 0) for record in log.records if record.value]
+    winner = max((at for at in arrived if 10 < at < 50 or 60 < at < 80), default=None)
+    assert (latest(log.records)["a"] or {}).get("id") == winner
+    assert latest(log.records[-1:]) == latest(log.records)
 
 
 @given(st.lists(st.tuples(st.integers(1, 40), st.integers(0, 50))))

@@ -132,14 +132,15 @@ class Soak:
         records = self.records(votes=self.rng.choice([(0,), (4,)]))
         self.set_aside.append(range(records[0].timestamp, records[-1].timestamp + 1))
         self.beside(records, self.disturb_a_replica)
-        self.undo("retract", "--since", records[0].timestamp, "--until", records[-1].timestamp)
+        period = "--since", records[0].timestamp, "--until", records[-1].timestamp
+        self.undo("retract", *period, "--overrides", self.rules)
 
     def late_records(self):
-        """Half are older than any other record, and half come from since the last bad feed."""
-        recent = self.set_aside[-1][-1] if self.set_aside else self.start
-        ranges = [(self.start - DAY, self.start), (recent, self.clock)]
-        times = (self.rng.randrange(*self.rng.choice(ranges), TICK_MS) for _ in HOSTS)
-        late = [record._replace(timestamp=next(times) + TICK_MS // 2) for record in self.records()]
+        """Send records from any earlier time but that of a bad feed."""
+        times = range(self.start + TICK_MS // 2, self.clock, TICK_MS)
+        times = [at for at in times if not any(at in period for period in self.set_aside)]
+        times = iter(self.rng.sample(times, RECORDS_A_FEED))
+        late = [record._replace(timestamp=next(times)) for record in self.records()]
         self.beside(late, self.disturb_a_replica)
 
     def changed_overrides(self):
