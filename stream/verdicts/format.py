@@ -51,7 +51,7 @@ def redated(
     headers: Mapping[str, bytes | None],
 ) -> Outgoing:
     """Encode a verdict, or a tombstone for None, that must rank later than its record's time."""
-    value = verdict and msgspec.json.encode(replace(verdict, observed_at=observed_at))
+    value = msgspec.json.encode(replace(verdict, observed_at=observed_at)) if verdict else None
     times = {OBSERVED_AT_HEADER: b"%d" % observed_at, RECORDED_AT_HEADER: b"%d" % recorded_at}
     return host.encode(), value, list({**headers, **times}.items())
 

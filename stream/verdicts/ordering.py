@@ -86,7 +86,8 @@ class OrderSearch:
     def settles(self, keys: Int64s, bounds: Int64s) -> Bools:
         """Mark the keys for which records before those that were added cannot matter."""
         slots = np.searchsorted(self._keys, keys)
-        return (self._found[slots, _TIME] >= bounds) & ~np.isin(slots, list(self._fallbacks))
+        is_newest: Bools = self._found[slots, _TIME] >= bounds
+        return is_newest & ~np.isin(slots, list(self._fallbacks))
 
     def second_range(self) -> tuple[Offsets, Offsets]:
         """Give the start and end offsets of the records that `copies` must see."""

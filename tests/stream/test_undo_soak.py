@@ -152,17 +152,19 @@ class Soak:
         self.catch_up()
         self.undo("unblock", "--overrides", self.rules)
 
-    def compaction(self):
-        """Wait as the compaction lag would, but only until the replicas have restored the order."""
+    def compaction(self, expected):
+        """Wait as the compaction lag would, but only until the replicas have settled the topic."""
         self.catch_up()
-        wait_for(self.is_in_order, 120, "restored order")
+        wait_for(lambda: time.sleep(1) or self.is_settled(expected), 120, "settled topic")
         compact(self.rig.bootstrap, self.rig.topics.output)
 
-    def is_in_order(self):
+    def is_settled(self, expected):
         records = clients.read_topic(self.rig.bootstrap, self.rig.topics.output)
         self.followed += [r for r in records if r.offset >= self.read_to.get(r.partition, 0)]
         self.read_to = {record.partition: record.offset + 1 for record in records}
-        return verdicts_in(records) == verdicts_in(compacted(records))
+        verdicts = verdicts_in(records)
+        spam = sorted(host for host, each in verdicts.items() if each["label"] == "spam")
+        return spam == expected and verdicts == verdicts_in(compacted(records))
 
     def spam_by_the_input(self):
         values = {}
@@ -196,8 +198,8 @@ def test_after_every_accident_and_its_cure_the_blocklist_is_what_the_input_gives
         for _ in range(ROUNDS):
             for accident in soak.rng.sample(accidents, len(accidents)):
                 accident()
-            soak.compaction()
             expected, records = soak.spam_by_the_input()
+            soak.compaction(expected)
             options = ["--bootstrap", broker.bootstrap, "--output-topic", rig.topics.output]
             assert cli("blocklist", *options).out.split() == expected
             after_compaction = clients.read_topic(broker.bootstrap, rig.topics.output)
