@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spamicity.errors import SpamicityError
 from spamicity.records.json_record import field_named
-from spamicity.tables.roles import BESIDE_FEATURES, IN_FOLDER_NAMES
+from spamicity.tables.roles import BESIDE_FEATURES, IN_FOLDER_NAMES, NOT_PLAIN
 
 BATCH_BYTES = 4_000_000
 BATCH_ROWS = 16_384
@@ -46,22 +46,30 @@ class Batch:
     """The rows that could not be split into cells. They are not among `lines`."""
     decimal_mark: DecimalMark = "."
     aside: Mapping[int, str] = field(default_factory=dict)
-    """The places of the columns that do not stand among the features, and where they stand."""
+    """The places of the columns that cannot be ordinary features, each with the reason."""
     ids: Sequence[object] | None = None
     """The ids as JSON values, which a verdict echoes with their types."""
 
     @classmethod
     def of(cls, names: Sequence[str], arrays: Sequence[pa.Array], lines: Sequence[int]) -> Self:
-        """Make a batch in which the members of a struct named `features` are columns."""
+        """Make a batch in which the members of a struct or map named `features` are columns."""
         columns = list(zip(names, arrays, strict=True))
         aside = {}
         for place, (name, array) in enumerate(columns):
-            if field_named(name) == "features" and pa.types.is_struct(array.type):
+            members = _members(array) if field_named(name) == "features" else None
+            if members is not None:
                 del columns[place]
                 aside = dict.fromkeys(range(len(columns)), BESIDE_FEATURES)
-                columns += zip([member.name for member in array.type], array.flatten(), strict=True)
+                columns += members
                 break
-        plain = [_numbers_or_strings(array) for _, array in columns]
+        plain = []
+        for place, (_, array) in enumerate(columns):
+            is_numeric = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+            try:
+                plain.append(array if is_numeric else array.cast(pa.string()))
+            except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+                plain.append(pa.repeat(str(array.type), len(array)))
+                aside[place] = NOT_PLAIN
         return cls([name.strip() for name, _ in columns], plain, lines, aside=aside)
 
     def with_partition(self, partition: Mapping[str, str]) -> Self:
@@ -92,10 +100,9 @@ def map_ahead(parse: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iter
         yield from (future.result() for future in ahead)
 
 
-def _numbers_or_strings(array: pa.Array) -> pa.Array:
-    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
-        return array
-    try:
-        return array.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, structs and raw bytes.
-        return pa.repeat(str(array.type), len(array))
+def _members(array: pa.Array) -> list[tuple[str, pa.Array]] | None:
+    if pa.types.is_map(array.type):
+        array = pa.array([dict(pairs or ()) for pairs in array.to_pylist()])
+    if not pa.types.is_struct(array.type):
+        return None
+    return list(zip([member.name for member in array.type], array.flatten(), strict=True))

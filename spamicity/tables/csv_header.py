@@ -45,8 +45,9 @@ def read_header(lines: Iterable[Line]) -> Dialect:
     else:
         # Weka puts single quotes around a name that has a space.
         names = [re.sub(r"^'(.+)'$", r"\1", " ".join(name.split("\n"))) for name in rows[place]]
-        first_line = sample[starts[place]][0] + 1 + "".join(rows[place]).count("\n")
         place += 1
+        last_line, _ = sample[[*starts, len(sample)][place] - 1]
+        first_line = last_line + 1
         if _lacks_a_name(names, rows[place:]):
             names = _with_row_names(names, [texts[start] for start in starts[place:]])
     if any("\N{REPLACEMENT CHARACTER}" in name for name in names):

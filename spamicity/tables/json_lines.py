@@ -134,6 +134,8 @@ def _members(data: bytes) -> _Object:
         elif field == "features" and isinstance(value, dict):
             _check_spellings(tuple(value))
             name = field
+        elif field in TEXT_FIELDS and isinstance(value, list | dict):
+            continue  # The service ignores it too.
         elif name == "features":
             raise ValueError('"features" is not an object of names and values')
         members[name] = value

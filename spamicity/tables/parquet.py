@@ -33,6 +33,7 @@ def read_parquet(file: io.BufferedReader, request: Request) -> Iterator[Batch]:
     for rows in parquet.iter_batches(
         min(rows_in_a_batch(metadata.num_columns), fitting, _MOST_ROWS), columns=list(needed)
     ):
+        rows.validate(full=True)  # Arrow trusts a file's strings to be UTF-8.
         read = dict(zip(rows.schema.names, rows.columns, strict=True))
         unread = pa.nulls(len(rows), pa.string())
         arrays = [read.get(name, unread) for name in stored]

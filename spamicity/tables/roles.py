@@ -25,6 +25,7 @@ HOSTS = "further columns of hosts"
 LABELS = "labels"
 ROW_NUMBERS = "row numbers"
 UNNAMED = "columns with no name, such as a saved index"
+NOT_PLAIN = "columns of lists, structs or bytes"
 BESIDE_FEATURES = "fields that stand outside 'features'"
 IN_FOLDER_NAMES = "columns that only folder names give"
 
@@ -154,6 +155,8 @@ class ColumnChooser:
         role = request.role_of(name)
         if name_key(name) in request.wanted and aside != BESIDE_FEATURES:
             return NUMBERS
+        if aside == NOT_PLAIN:
+            return aside
         if role and role not in ("label", *TEXT_FIELDS):
             return role
         is_asked_for = request.needs_label and request.label_column is None
@@ -221,8 +224,9 @@ def _content(names: Sequence[str], place: int, cells: list[str]) -> str:
     if _are_most(lambda cell: not spellings.is_meant_as_number(cell), cells):
         return TEXT
     if role_of(name) == "label":
-        words = map(spellings.plain_integer, cells)
-        return LABELS if all(map(spellings.is_label_word, words)) else NUMBERS
+        words = set(map(spellings.plain_integer, cells))
+        are_two_codes = len(words) <= 2 < len(cells) and all(map(str.isdecimal, words))
+        return LABELS if are_two_codes or all(map(spellings.is_label_word, words)) else NUMBERS
     # WEBSPAM's tables give the share of judges who said spam. Its Matlab files call that `score`.
     is_score = [name_key(other) for other in names[place - 1 : place + 1]] == ["class", "score"]
     if is_score or _bare(name) in _SHARES_OF_SPAM_VOTES:

@@ -83,8 +83,12 @@ def _outcomes(
     request = Request(scorer.model.used_features, texts, host_column=host_column)
     reader = RowReader(request)
     checked = set()
+    of_whole_records: set[Path] = set()
     for path, chunk in read_chunks(files_in(paths), request, notice):
-        if isinstance(chunk, RecordLines) and _are_whole_records(chunk, path, request):
+        if isinstance(chunk, RecordLines) and (
+            path in of_whole_records or _are_whole_records(chunk, path, request)
+        ):
+            of_whole_records.add(path)
             yield _sorted_out(path, chunk.lines, _score_records(chunk, scorer), [])
             continue
         for rows in reader.rows(path, as_batch(path, chunk)):

@@ -106,3 +106,10 @@ def test_ignored_arff_weights_are_pointed_out_once(file):
     [notice] = read_labelled([file(header + "1,spam,{3}\n2,ham,{2}\n")]).notices
 
     assert "left out the instance weights" in notice
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl"])
+def test_a_list_is_not_taken_for_terms(file, form):
+    frame = pd.DataFrame(BASE | {"n": [1, 2, 3], "terms": [["a"], ["b", "c"], []]})
+
+    assert read_labelled([file(WRITERS[form](frame), "table")]).terms is None

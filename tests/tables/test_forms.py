@@ -115,6 +115,14 @@ FORMS = {
     "json flat and nested": records(dict).replace(
         '"words": 62, "pagerank": 2.1e-09', '"features": {"words": 62, "pagerank": 2.1e-09}'
     ),
+    "line break in the header": CLEAN.replace("words", '"words\n"').replace("class", '"\nclass"'),
+    "parquet with a map": FRAME[["host", "class"]]
+    .assign(features=[list(row.items()) for row in FRAME[["words", "pagerank"]].to_dict("records")])
+    .to_parquet(
+        schema=pa.schema(
+            {"host": "str", "class": "str", "features": pa.map_(pa.utf8(), pa.float64())}
+        )
+    ),
     "parquet with a struct": FRAME[["host", "class"]]
     .assign(features=FRAME[["words", "pagerank"]].to_dict("records"), fetched_at=5)
     .to_parquet(),

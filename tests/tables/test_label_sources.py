@@ -136,3 +136,17 @@ def test_a_long_label_file_of_spam_alone_counts_as_a_list(file, count, source):
     labels = Labelling([path]).labels_of({"host": ["h0.example", "other.example"]}, [])
 
     assert labels == [Label(True, source), None]
+
+
+def test_a_slip_in_the_tables_labels_is_an_error_beside_a_label_file_too(file):
+    path = file(LABELLED.replace("c.example,3,ham", "c.example,3,hma"))
+
+    with pytest.raises(SpamicityError, match="line 4: 'hma' is not a label"):
+        read_labelled([path], labels=file("d.example spam\n", "labels.txt"))
+
+
+def test_the_tables_own_codes_stay_labels_beside_a_label_file(file):
+    path = file(LABELLED.replace("spam", "2").replace("ham", "1"))
+    table = read_labelled([path], labels=file("d.example spam\n", "labels.txt"), positive="2")
+
+    assert (table.names, table.is_spam.tolist()) == (("n",), [True, False, False, True])

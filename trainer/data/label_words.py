@@ -19,6 +19,12 @@ def is_spam_word(cell: str) -> bool:
     return _word(cell) in SPAM_WORDS
 
 
+def has_a_label(cells: Sequence[str | None], positive: str | None) -> bool:
+    """Tell whether any of the cells holds a label."""
+    words = {_word(cell) for cell in set(cells) if cell}
+    return any(map(is_label_word, words)) or (positive is not None and _word(positive) in words)
+
+
 def spam_flags(
     cells: Sequence[str | None], positive: str | None, notices: list[str]
 ) -> list[bool | None]:

@@ -17,7 +17,7 @@ from spamicity.tables.formats import naming
 from spamicity.tables.roles import EMPTY, Request, check_feature_count
 from spamicity.tables.rows import RowReader, Rows
 from spamicity.tables.spellings import plain_integer
-from trainer.data.label_words import NotALabel, spam_flags
+from trainer.data.label_words import NotALabel, has_a_label, spam_flags
 
 Fact = Literal["host", "host id", "terms", "label", "has label"]
 
@@ -85,16 +85,10 @@ def read_table(
         places += [(rows.path, line) for line in rows.lines]
         feature_sets.append(rows.feature_set)
 
-    label = None
-    try:
-        label = _label_column(source, list(labels), request)
-        if label is not None:
-            facts["label"] = _flags(labels[label], places, positive, notices)
-            facts["has label"] = [cell is not None for cell in labels[label]]
-    except SpamicityError:
-        if request.needs_label:
-            raise
-        label = None  # The labels come from elsewhere, and a notice will name this column.
+    label = _label_column(source, labels, request, positive)
+    if label is not None:
+        facts["label"] = _flags(labels[label], places, positive, notices)
+        facts["has label"] = [cell is not None for cell in labels[label]]
     for fact in ("host id", "terms"):
         if fact in facts and not any(facts[fact]):
             del facts[fact]
@@ -149,12 +143,17 @@ def _append(
         columns[name] += new.get(name, [None] * count)
 
 
-def _label_column(source: str, keys: list[str], request: Request) -> str | None:
+def _label_column(
+    source: str, columns: dict[str, list[str | None]], request: Request, positive: str | None
+) -> str | None:
     """Choose among the columns that could be the label."""
+    keys = list(columns)
     if request.label_column is not None:
         named = [key for key in keys if request.is_label_column(key)]
         if named or not request.is_label_file:
             return next(iter(named), None)
+    if not request.needs_label:  # Other files give labels, so `class` may mean something else.
+        keys = [key for key in keys if has_a_label(columns[key], positive)]
     if len(keys) > 1:
         choices = " and ".join(map(repr, keys))
         raise SpamicityError(
