@@ -1,9 +1,10 @@
-"""Time and peak memory of the commands that read the whole verdict topic.
+"""Time and peak memory of the commands that read the verdict topic.
 
 python -m bench.blocklist [HOSTS]
 
-The verdicts are synthetic. Every host is spam, which is the worst case for `blocklist`, and one
-in a hundred is so by the model that is retracted.
+The verdicts and their records are synthetic. Every host is spam, which is the worst case for
+`blocklist`, and one in a hundred is so by the model that is retracted. `why` is asked about the
+oldest verdict, which is its worst case, without and with the store of a `lookup`.
 """
 
 import os
@@ -16,31 +17,47 @@ from pathlib import Path
 
 from bench.services import broker, topics
 from bench.timing import print_table
+from spamicity import Registry
 from spamicity_cli.kafka_options import run_with_kafka
 from stream.kafka.connection import KafkaSettings
 from stream.send import send_records
 from tests.kafka import clients
+from tests.kafka.verdict_topic import NOW
+from tests.models import voting_model
 
-GOOD, BAD = "20270102-031500-9f2c41d7", "20270103-031500-5be01a66"
-_MOST_TO_RETRACT_FROM = 1_000_000  # To keep the benchmark short.
+BAD = "20270103-031500-5be01a66"
 _VERDICT = b'{"host":"%s","id":"%d","label":"spam","spamicity":0.84,"model":"%s","observed_at":%d}'
+_RECORD = b'{"host":"%s","features":{"a":1,"b":1,"c":1,"d":%d}}'
+_FIRST_READ = """
+import sys
+from stream.verdicts.lookup import Lookup
+with Lookup(sys.argv[1], topic=sys.argv[2], store=sys.argv[3]): pass
+"""
 
 
-def verdicts(count: int) -> Iterator[tuple[bytes, bytes, list]]:
-    now = time.time_ns() // 1_000_000
-    for number in range(count):
-        host = b"www.company-%08x.co.uk" % (number * 2_654_435_761 % 2**32)
-        model = GOOD if number % 100 else BAD
-        yield host, _VERDICT % (host, number, model.encode(), now - number), []
+def host_named(number: int) -> bytes:
+    return b"www.company-%08x.co.uk" % (number * 2_654_435_761 % 2**32)
+
+
+def fill_topics(bootstrap: str, source: str, verdicts: str, count: int, good: str) -> None:
+    def record(number: int) -> tuple[bytes, bytes, list]:
+        return host_named(number), _RECORD % (host_named(number), number % 100 != 1), []
+
+    def verdict(number: int) -> tuple[bytes, bytes, list]:
+        host, model = host_named(number), BAD if number % 100 == 1 else good
+        return host, _VERDICT % (host, number, model.encode(), NOW), []
+
+    kafka = KafkaSettings(bootstrap=bootstrap)
+    clients.produce(bootstrap, source, [(*record(0), NOW)])
+    run_with_kafka(send_records(kafka, source, map(record, range(1, count))))
+    run_with_kafka(send_records(kafka, verdicts, map(verdict, range(count))))
 
 
 def measured(arguments: list[str], output: Path) -> list[str]:
-    """Wall seconds, CPU seconds and peak megabytes of one command."""
+    """Run Python, and return wall seconds, CPU seconds and peak MB, which is never below ours."""
     start = time.perf_counter()
     with output.open("wb") as stdout:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "spamicity_cli", *arguments], stdout=stdout
-        )
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=stdout)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
@@ -48,25 +65,38 @@ def measured(arguments: list[str], output: Path) -> list[str]:
     return [*(f"{each:.1f}" for each in seconds), f"{megabytes:,.0f}"]
 
 
-def rows(bootstrap: str, count: int, output: Path) -> Iterator[list[str]]:
-    topic = clients.unique("bench")
-    with topics(bootstrap, topic):
-        run_with_kafka(send_records(KafkaSettings(bootstrap=bootstrap), topic, verdicts(count)))
-        where = ["--bootstrap", bootstrap, "--output-topic", topic]
-        commands = [(["blocklist"], count), (["retract", BAD], len(range(0, count, 100)))]
-        for command, hosts in commands if count <= _MOST_TO_RETRACT_FROM else commands[:1]:
-            figures = measured([*command, *where], output)
-            with output.open("rb") as lines:
-                assert sum(1 for _ in lines) == hosts
-            yield [command[0], f"{count:,}", *figures]
+def rows(bootstrap: str, count: int, folder: Path) -> Iterator[list[str]]:
+    source, verdicts = clients.unique("bench"), clients.unique("bench")
+    good = Registry(folder / "models").publish(voting_model(), promote=True).manifest.version
+    where = ["--bootstrap", bootstrap, "--input-topic", source, "--output-topic", verdicts]
+    models, store = ["--registry", folder / "models"], folder / "store"
+    why = ["why", host_named(0).decode(), *models, "--store", store]
+
+    def row(name: str, command: list, expected: str, times: int) -> list[str]:
+        figures = measured(["-m", "spamicity_cli", *command, *where], folder / "stdout")
+        assert (folder / "stdout").read_text().count(expected) == times
+        return [name, f"{count:,}", *figures]
+
+    with topics(bootstrap, source, verdicts):
+        fill_topics(bootstrap, source, verdicts, count, good)
+        yield row("blocklist", ["blocklist"], "\n", count)
+        for run in ("first", "second"):
+            yield row(
+                f"blocklist --output, {run}", ["blocklist", "--output", folder / "list"], "\n", 0
+            )
+        yield row("why", why, "towards spam", 4)
+        first_read = ["-c", _FIRST_READ, bootstrap, verdicts, store]
+        yield ["Lookup's first read", f"{count:,}", *measured(first_read, folder / "stdout")]
+        yield row("why, with a store", why, "towards spam", 4)
+        yield row("retract", ["retract", BAD, *models], "www.", len(range(1, count, 100)))
 
 
 def main(hosts: int = 5_000_000) -> None:
-    with broker() as bootstrap, tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "output"
-        table = [
-            row for count in (1_000, hosts // 10, hosts) for row in rows(bootstrap, count, output)
-        ]
+    table: list[list[str]] = []
+    with broker() as bootstrap:
+        for count in (1_000, hosts):
+            with tempfile.TemporaryDirectory() as folder:
+                table += rows(bootstrap, count, Path(folder))
     print_table(["command", "hosts", "wall s", "CPU s", "peak MB"], table)
 
 

@@ -147,3 +147,17 @@ def test_topic_of_other_records_never_gives_answers(broker, tmp_path):
     for _ in range(2):
         with pytest.raises(SpamicityError, match="is a verdict"), following(topic, tmp_path):
             pass
+
+
+@pytest.mark.slow
+def test_answers_go_on_through_an_outage_and_are_current_after_it(restartable_broker):
+    topic = VerdictTopic(restartable_broker.bootstrap, [verdict("a.test")])
+    with following(topic) as lookup:
+        restartable_broker.stop()
+        wait_for(lambda: lookup.answers(["a.test"])[0].age_seconds)
+        assert lookup.is_blocked("a.test")
+        restartable_broker.start()
+        topic.add(verdict("b.test"))
+        wait_for(lambda: lookup.is_blocked("b.test"))
+        wait_for(lambda: lookup.answers(["a.test"])[0].age_seconds is None)
+        assert rebuilds(lookup, "topic_replaced") == rebuilds(lookup, "records_missed") == 0
