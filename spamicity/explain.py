@@ -1,10 +1,13 @@
-"""Why a host got its score: each step down a tree is credited to the feature that was tested.
+"""Explain a host's score: each step down a tree is credited to the feature that was tested.
 
 A step's worth is the change in the mean output of the training hosts below (Saabas's path
 contributions). The steps telescope, so the base and all contributions add up to the trees' sum.
+A term's contribution is exact: its value times its weight.
 """
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,35 +16,56 @@ from spamicity.columns import positions
 from spamicity.kernels import Float32s, Float64s, Int64s, kernel
 from spamicity.model import Model, Terms
 from spamicity.model.forest import LEAF, ForestArrays, goes_left
+from spamicity.model.terms import MARKUP_BIT, TermWeights, hashed, term_at
 from spamicity.verdicts import Reason
+
+MARKUP = "markup: all"
+"""The name of the reason that stands for all of a host's hashed terms."""
 
 
 class Contributions(NamedTuple):
-    """In the units of the sum over the trees: votes, or the margin."""
+    """The parts of some hosts' scores, in votes or in units of the margin."""
 
     base: float
-    """The mean sum in training."""
+    """The trees' mean sum in training."""
     by_feature: Float64s
-    """(hosts, used features)"""
+    """(hosts, used features) A model with terms has one more column, last, for their sum."""
 
 
 def contributions(model: Model, values: Float32s, terms: Terms | None = None) -> Contributions:
-    """`values` is (hosts, used features). A positive contribution points towards spam."""
-    if values.shape[1:] != (len(model.used_features),):
-        raise ValueError("values must have one column for each of the model's used features")
-    forest = model.forest
-    column_of = positions(model.manifest.features, model.used_features)
-    by_feature = _credit_steps(
-        ForestArrays(**forest.arrays()), column_of, np.ascontiguousarray(values, np.float32)
-    )
+    """Split the scores of (hosts, used features) into parts. A positive one points towards spam."""
+    forest, by_feature = model.forest, _tree_contributions(model, values)
+    if model.term_weights:
+        of_terms = model.term_weights.margins(terms or [b""] * len(values))
+        by_feature = np.column_stack([by_feature, of_terms])
     return Contributions(float(forest.value[forest.roots].sum(dtype=np.float64)), by_feature)
 
 
 def reasons(
     model: Model, values: Float32s, terms: Terms | None = None, *, top: int = 5
 ) -> list[list[Reason]]:
-    """For each host, the features that moved its score most, either way, strongest first."""
-    by_feature = contributions(model, values, terms).by_feature
+    """List what moved each host's score most, either way, strongest first.
+
+    That is up to `top` features and, for a model with terms, up to `top` words or linked domains
+    and the markup as a whole. One word weighs less than one feature, so they do not compete.
+    """
+    of_features = _feature_reasons(model, values, top)
+    if not model.term_weights or terms is None:
+        return of_features
+    pairs = zip(of_features, _term_reasons(model.term_weights, terms, top), strict=True)
+    return [sorted(one + other, key=lambda r: -abs(r.contribution)) for one, other in pairs]
+
+
+def _tree_contributions(model: Model, values: Float32s) -> Float64s:
+    if values.shape[1:] != (len(model.used_features),):
+        raise ValueError("values must have one column for each of the model's used features")
+    column_of = positions(model.manifest.features, model.used_features)
+    trees = ForestArrays(**model.forest.arrays())
+    return _credit_steps(trees, column_of, np.ascontiguousarray(values, np.float32))
+
+
+def _feature_reasons(model: Model, values: Float32s, top: int) -> list[list[Reason]]:
+    by_feature = _tree_contributions(model, values)
     columns = _strongest(by_feature, min(top, by_feature.shape[1]))
     # Through text, so that a float32 shows as the 0.1 that was sent and not as 0.10000000149.
     shown = np.take_along_axis(values, columns, axis=1).astype(str).astype(np.float64)
@@ -55,6 +79,21 @@ def reasons(
         ]
         for host in zip(columns.tolist(), shown.tolist(), amounts.tolist(), strict=True)
     ]
+
+
+def _term_reasons(weights: TermWeights, terms: Terms, top: int) -> Iterator[list[Reason]]:
+    texts = iter(terms)
+    for part in hashed(terms):
+        amounts = part.values.astype(np.float64) * weights.weights_of(part.keys)
+        is_markup = part.keys & MARKUP_BIT != 0
+        for start, end in pairwise(part.starts.tolist()):
+            text, words = next(texts), start + np.flatnonzero(~is_markup[start:end])
+            strongest = words[_strongest(amounts[None, words], min(top, len(words)))[0]]
+            names = [term_at(text, offset) for offset in part.offsets[strongest].tolist()]
+            found = list(map(Reason, names, repeat(1.0), amounts[strongest].tolist()))
+            of_markup = amounts[start:end][is_markup[start:end]]
+            found.append(Reason(MARKUP, 1.0, float(of_markup.sum())))
+            yield [reason for reason in found if reason.contribution]
 
 
 @kernel

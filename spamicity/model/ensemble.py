@@ -1,4 +1,4 @@
-"""A trained model: its trees, and the manifest that says how to read them."""
+"""A trained model: its trees and term weights, and the manifest that says how to read them."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,9 +14,14 @@ from spamicity.model.predictor import CompiledForest
 from spamicity.model.terms import Terms, TermWeights
 
 
+def spamicity_of(margins: Float64s) -> Float64s:
+    """Map log odds onto the range from -1 to 1."""
+    return np.tanh(margins / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Trees, and how their leaves combine into spamicity."""
+    """Trees and any term weights, and how their outputs combine into spamicity."""
 
     forest: Forest
     leaves: Leaves
@@ -33,11 +38,17 @@ class Ensemble:
     def warm(self) -> None:
         """Compile the kernels, or load them from the cache, so that no batch waits for that."""
         self.compiled.warm()
+        if self.term_weights:
+            self.term_weights.warm()
 
     def spamicity(self, features: Float32s, terms: Terms | None = None) -> Float64s:
         """Score (hosts, features) from -1 to 1. NaN is a missing value."""
         totals = self.compiled.totals(features)
-        return totals / len(self.forest.roots) if self.leaves == "votes" else np.tanh(totals / 2)
+        if self.term_weights:
+            if terms is None or len(terms) != len(totals):
+                raise ValueError("this model reads terms: give those of each host")
+            totals += self.term_weights.margins(terms)
+        return totals / len(self.forest.roots) if self.leaves == "votes" else spamicity_of(totals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +68,8 @@ class Model:
             raise BadModel("the trees test a feature that the manifest does not name")
         if self.manifest.leaves == "votes" and np.abs(self.forest.value).max() > 1:
             raise BadModel("the trees hold a vote beyond -1 and +1")
+        if self.manifest.leaves == "votes" and self.uses_terms:
+            raise BadModel("term weights cannot be added to votes")
 
     @cached_property
     def ensemble(self) -> Ensemble:

@@ -18,6 +18,8 @@ from spamicity.limits import MAX_MODEL_BYTES
 from spamicity.model import FORMAT_VERSION, Manifest, Model
 from spamicity.model.drift import checked_reference
 from spamicity.model.forest import Forest
+from spamicity.model.ranges import Ranges
+from spamicity.model.terms import TermWeights
 
 MAX_MANIFEST_BYTES = 20_000_000
 VERSION_TIME_FORMAT = "%Y%m%d-%H%M%S"
@@ -25,6 +27,7 @@ VERSION_TIME_FORMAT = "%Y%m%d-%H%M%S"
 is_version = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{8}").fullmatch
 
 _REFERENCE = "reference."
+_TERMS = "terms."
 _NOT_ARRAYS = (ValueError, OSError, EOFError, MemoryError, RuntimeError, zlib.error)
 
 
@@ -35,10 +38,12 @@ class Artifact:
 
 
 def pack(model: Model) -> Artifact:
-    """Give the model its version and checksum."""
+    """Write a model as two files, and give it its version and checksum."""
     buffer = io.BytesIO()
     arrays: dict[str, Any] = model.forest.arrays()
     arrays |= {_REFERENCE + name: array for name, array in model.reference.items()}
+    if model.term_weights:
+        arrays |= {_TERMS + name: array for name, array in model.term_weights.arrays().items()}
     np.savez_compressed(buffer, **arrays)
     stored = model.manifest.model_dump(mode="json")
     created_at = model.manifest.created_at.astimezone(UTC)
@@ -54,31 +59,33 @@ def unpack(artifact: Artifact) -> Model:
     if stored.get("checksum") != checksum(stored, artifact.arrays):
         raise BadModel("its checksum does not match, so it is corrupt or half copied")
     arrays = _read_arrays(artifact.arrays)
+    of_terms = _with_prefix(_TERMS, arrays)
     try:
         forest = Forest(**{field.name: arrays.pop(field.name) for field in fields(Forest)})
+        term_weights = TermWeights.from_arrays(of_terms) if of_terms else None
     except KeyError as error:
         raise BadModel(f"it lacks the array {error}") from None
-    reference = {
-        name.removeprefix(_REFERENCE): array
-        for name, array in arrays.items()
-        if name.startswith(_REFERENCE)
-    }
-    model = Model(_validated(stored), forest, reference)
+    model = Model(_validated(stored), forest, _with_prefix(_REFERENCE, arrays), term_weights)
     checked_reference(model)
+    Ranges.of(model)
     return model
 
 
 def read_manifest(content: bytes) -> Manifest:
-    """The manifest alone, for listings. Only `unpack` can verify it."""
+    """Read the manifest alone, for listings. Only `unpack` can verify it."""
     return _validated(_stored_fields(content))
 
 
 def checksum(stored: dict[str, Any], arrays: bytes) -> str:
-    """Over the fields as stored, not as this release knows them, so that fields can be added."""
+    """Hash the arrays and the fields as they are stored, so that a release can add fields."""
     covered = {name: value for name, value in stored.items() if name != "checksum"}
     digest = hashlib.sha256(json.dumps(covered, sort_keys=True, separators=(",", ":")).encode())
     digest.update(arrays)
     return digest.hexdigest()
+
+
+def _with_prefix(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
 def _stored_fields(content: bytes) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import spamicity
 from tests.trainer.tables import noisy_table
 from trainer import ICFSUSClassifier
+from trainer.data.synthetic import synthetic_hosts
 from trainer.settings import Settings
 from trainer.training import train
 
@@ -116,3 +117,18 @@ def test_columns_that_no_record_could_supply_are_refused(names, cause):
 def test_importing_trainer_loads_no_scikit_learn():
     check = "import sys, trainer; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("damage", ["gap", "scale"])
+def test_a_host_that_the_service_would_not_block_is_not_predicted_spam(damage):
+    table = synthetic_hosts(500, 0)
+    classifier = ICFSUSClassifier(selector="none", max_fpr=0.05).fit(table.features, table.is_spam)
+    hosts = table.features[classifier.predict(table.features)]
+    if damage == "gap":
+        hosts[:, -1] = np.nan
+    else:
+        hosts *= 1000
+    assert (classifier.spamicity(hosts) > classifier.threshold_).any()
+    assert not classifier.predict(hosts).any()
+    assert (classifier.decision_function(hosts) <= 0).all()
+    assert (classifier.predict_proba(hosts).argmax(axis=1) == 0).all()

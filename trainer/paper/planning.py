@@ -44,10 +44,12 @@ def paper_plan(
         subsets, seed, jobs = selection.subsets, settings.seed, settings.threads
         return paper.ensemble(features[rows], is_spam[rows], subsets, seed=seed, jobs=jobs)
 
-    if len(rows) == len(table.is_spam):
-        return TrainingPlan(selection, fit)
-    caution = (
-        f"to stay quick to score, the paper's model learnt from {len(rows):,} of"
-        f" {len(table.is_spam):,} training hosts; --recipe default draws on them all"
-    )
-    return TrainingPlan(selection, fit, (caution,))
+    cautions = []
+    if table.terms and any(table.terms):
+        cautions.append("the paper's model does not read the column 'terms'; --recipe default does")
+    if len(rows) < len(table.is_spam):
+        cautions.append(
+            f"to stay quick to score, the paper's model learnt from {len(rows):,} of"
+            f" {len(table.is_spam):,} training hosts; --recipe default draws on them all"
+        )
+    return TrainingPlan(selection, fit, tuple(cautions))
