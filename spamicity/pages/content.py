@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from spamicity.pages import alphabet, hashes, words
-from spamicity.pages.counting import Terms, count_terms, trigram_entropy_and_likelihood
+from spamicity.pages.counting import Terms, count_terms, shapes_of
 from spamicity.pages.html.output import IN_BODY, IN_META, IN_TITLE
 from spamicity.pages.html.parser import parse
 from spamicity.pages.links import domain_of, links_of
@@ -13,11 +13,10 @@ from spamicity.pages.words import Words, excerpt, words_of
 
 PAGE_FEATURES = (
     *("words", "title_words", "meta_words", "word_length", "anchor_fraction", "visible_fraction"),
-    *("hidden_fraction", "capitalized_fraction", "upper_case_fraction", "number_fraction"),
+    *("capitalized_fraction", "upper_case_fraction", "number_fraction"),
     *("comma_rate", "sentence_rate", "symbol_rate", "distinct_fraction", "top_term_fraction"),
-    *("trigram_entropy", "trigram_likelihood"),
-    *("links", "external_links", "hidden_links", "external_hosts", "external_frames"),
-    *("external_scripts", "redirects_away", "truncated"),
+    *("links", "external_links", "external_hosts", "external_frames", "external_scripts"),
+    *("redirects_away", "truncated"),
 )
 
 
@@ -28,7 +27,7 @@ class Limit(NamedTuple):
 
 
 HEAD, TEXT, LINK = Limit(64, 450), Limit(256, 1800), Limit(32, 400)
-TAGS, MARKUP = 128, 1024
+TAGS, SHAPE, MARKUP = 128, 192, 1024
 TITLE_BYTES, SNIPPET_BYTES = 120, 200
 
 _pack = struct.Struct(f"<{len(PAGE_FEATURES)}f").pack
@@ -43,6 +42,7 @@ class Content(NamedTuple):
     text: bytes
     link: bytes
     tags: bytes
+    shape: bytes
     markup: bytes
     title: str
     snippet: str
@@ -55,7 +55,6 @@ def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
     terms = count_terms(body, TEXT.tokens)
     statistics = _pack(
         *_text_statistics(head, body, terms, len(html)),
-        *trigram_entropy_and_likelihood(body),
         *links[:-1],
         is_cut or document.has_too_many_names,
     )
@@ -67,6 +66,7 @@ def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
         within(TEXT.size, terms.commonest.encode()),
         within(LINK.size, " ".join([*links.domains[: LINK.tokens], ""]).encode()),
         hashes.sketch(document.tags, TAGS),
+        hashes.sketch(shapes_of(body), SHAPE),
         hashes.sketch(hashes.four_grams(html, *own_names), MARKUP),
         excerpt(document.head, IN_TITLE, TITLE_BYTES),
         excerpt(document.text, IN_BODY, SNIPPET_BYTES),
@@ -79,16 +79,15 @@ def within(size: int, tokens: bytes) -> bytes:
 
 
 def _text_statistics(head: Words, body: Words, terms: Terms, html_bytes: int) -> list[float]:
-    counts, title_words = body.counts.tolist(), int(head.counts[words.TITLED])
-    total, term_total = len(body.hashes) or 1, len(body.term_hashes) or 1
+    counts, head_counts = body.counts.tolist(), head.counts.tolist()
+    total, term_total = counts[words.WORDS] or 1, len(body.term_hashes) or 1
     return [
-        len(body.hashes),
-        title_words,
-        len(head.hashes) - title_words,
+        counts[words.WORDS],
+        head_counts[words.TITLED],
+        head_counts[words.WORDS] - head_counts[words.TITLED],
         counts[words.LETTERS] / total,
         counts[words.LINKED] / total,
         counts[words.LETTERS] / (html_bytes or 1),
-        counts[words.HIDDEN] / total,
         counts[words.CAPITALIZED] / total,
         counts[words.ALL_CAPITALS] / total,
         counts[words.NUMBERS] / total,

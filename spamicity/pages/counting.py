@@ -1,13 +1,12 @@
-"""Kernels that count a text's terms and trigrams, and spell the commonest terms."""
+"""Kernels that count a text's terms and shapes, and spell the commonest terms."""
 
-import math
 import secrets
 from typing import NamedTuple
 
 import numpy as np
 
 from spamicity.kernels import Int32s, Int64s, kernel
-from spamicity.pages.hashes import mix, times
+from spamicity.pages.hashes import SMALL_SET, add, empty_set, mix, times
 from spamicity.pages.html.characters import SPACE
 from spamicity.pages.words import MAX_TERM_LETTERS, Words, as_str
 
@@ -31,9 +30,14 @@ def count_terms(words: Words, limit: int) -> Terms:
     return Terms(as_str(spelt), distinct, top_count)
 
 
-def trigram_entropy_and_likelihood(words: Words) -> tuple[float, float]:
-    """Measure how much a text repeats itself, as Ntoulas et al. (2006) do."""
-    return _measure_trigrams(words.hashes, _SALT) if len(words.hashes) > 2 else (0, 0)
+def shapes_of(words: Words) -> Int64s:
+    """Return the set of the runs of four items in a text's shape, with their rough counts.
+
+    It tells sentences from lists of keywords, whatever the language.
+    """
+    bits = empty_set(SMALL_SET)
+    _add_shapes(bits, words.shape, _SALT)
+    return bits
 
 
 @kernel
@@ -69,20 +73,16 @@ def _count_terms(
 
 
 @kernel
-def _measure_trigrams(hashes: Int64s, salt: int) -> tuple[float, float]:
-    total = len(hashes) - 2
-    trigrams = np.empty(total, np.int64)
-    for at in range(total):
-        trigrams[at] = mix(mix(hashes[at], hashes[at + 1]), hashes[at + 2])
-    singles, entropy, likelihood = 0, 0.0, 0.0
-    for count in _count(trigrams, salt):
-        singles += count == 1
-        if count > 1:
-            surprise = math.log(total / count)
-            entropy += count * surprise
-            likelihood += surprise
-    of_singles = singles * math.log(total)
-    return (entropy + of_singles) / total, (likelihood + of_singles) / total
+def _add_shapes(bits: Int64s, shape: Int32s, salt: int) -> None:
+    runs = np.empty(max(len(shape) - 3, 0), np.int64)
+    for at in range(len(runs)):
+        runs[at] = mix(mix(mix(shape[at], shape[at + 1]), shape[at + 2]), shape[at + 3])
+    counts = _count(runs, salt)
+    for at in range(len(runs)):
+        reached = 1
+        while reached <= counts[at]:  # A run adds one member for each doubling of its count.
+            add(bits, mix(runs[at], reached))
+            reached *= 2
 
 
 @kernel

@@ -14,18 +14,18 @@ from spamicity.kernels.bytewise import WORD, are_equal, word_at
 # These are the printable characters that mean nothing to JSON, CSV, HTML or the terms' own syntax.
 _DIGITS = np.array([byte for byte in range(0x21, 0x7F) if byte not in b"\"&',:<>\\`"], np.uint8)
 _BASE = len(_DIGITS)
-_HASH_BITS = 19
 _GRAM_BYTES, _GRAMS_IN_A_WORD, _GRAM = 4, 5, 0xFFFFFFFF
 _TOKEN_BYTES = 4
 _SPACE = ord(" ")
 
+SMALL_SET, LARGE_SET = 1 << 17, 1 << 19
 MIXER = 0x2545F4914F6CDD1D
 """The top bits of a product with this odd number depend on all bits of the other factor."""
 
 
-def empty_set() -> Int64s:
-    """Return a bit for each hash."""
-    return np.zeros(1 << _HASH_BITS - 6, np.int64)
+def empty_set(size: int) -> Int64s:
+    """Return a bit for each of `size` hashes, which is SMALL_SET or LARGE_SET."""
+    return np.zeros(size // 64, np.int64)
 
 
 @step
@@ -42,7 +42,7 @@ def mix(first: int, second: int) -> int:
 
 @step
 def add(bits: Int64s, value: int) -> None:
-    number = times(value, MIXER) >> 64 - _HASH_BITS & (1 << _HASH_BITS) - 1
+    number = times(value, MIXER) >> 45 & 64 * len(bits) - 1
     bits[np.uint64(number >> 6)] |= 1 << (number & 63)
 
 
@@ -51,7 +51,7 @@ def four_grams(data: bytes, first_name: bytes, second_name: bytes) -> Int64s:
 
     Runs that overlap either name are left out.
     """
-    bits = empty_set()
+    bits = empty_set(LARGE_SET)
     _add_four_grams(
         bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name))
     )
@@ -119,7 +119,7 @@ def _smallest(bits: Int64s, limit: int) -> Bytes:
                 return tokens
             lowest = rest & times(rest, -1)
             rest ^= lowest
-            number = (64 * word + _bit_number(lowest)) & (1 << _HASH_BITS) - 1
+            number = (64 * word + _bit_number(lowest)) % LARGE_SET
             tokens[length] = _DIGITS[number // (_BASE * _BASE)]
             tokens[length + 1] = _DIGITS[number // _BASE % _BASE]
             tokens[length + 2] = _DIGITS[number % _BASE]

@@ -16,6 +16,7 @@ from spamicity.pages.content import (
     LINK,
     MARKUP,
     PAGE_FEATURES,
+    SHAPE,
     TAGS,
     TEXT,
     Content,
@@ -32,7 +33,7 @@ FEATURE_SET = "crawl-v2"
 # A record has room for the spread of only some features.
 _WITH_SPREAD = (
     *("words", "title_words", "word_length", "anchor_fraction", "visible_fraction"),
-    *("trigram_entropy", "trigram_likelihood", "links", "external_links", "external_hosts"),
+    *("links", "external_links", "external_hosts"),
 )
 NAMES = (
     *(f"home_{name}" for name in PAGE_FEATURES),
@@ -50,7 +51,7 @@ NAMES = (
 )
 
 # These limits keep any record under 10 kB of JSON.
-_TERMS_BYTES = 6500
+_TERMS_BYTES = 6800
 _ADDRESSES = Limit(3, 300)
 
 _SPREAD_COLUMNS = [PAGE_FEATURES.index(name) for name in _WITH_SPREAD]
@@ -128,6 +129,7 @@ def _terms(pages: list[Content]) -> str:
         b"text: ": _in_turns([page.text for page in pages], TEXT),
         b"link: ": _in_turns([page.link for page in pages], LINK),
         b"tags: ": hashes.union([page.tags for page in pages], TAGS),
+        b"shape: ": hashes.union([page.shape for page in pages], SHAPE),
         b"markup: ": hashes.union([page.markup for page in pages], MARKUP),
     }
     terms = b"".join([name + tokens for name, tokens in fields.items() if tokens])

@@ -6,25 +6,23 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
-from spamicity.hosts import registered_domain
-from spamicity.pages.html.output import BASE, FRAME, HIDDEN_LINK, LINK, SCRIPT
+from spamicity.hosts import is_public_suffix, registered_domain
+from spamicity.pages.html import output
 from spamicity.pages.html.parser import Document
 from spamicity.pages.urls import Address, linked_host
 from spamicity.pages.words import as_str
 
+_LINK, _FRAME, _SCRIPT, _BASE = map(chr, (output.LINK, output.FRAME, output.SCRIPT, output.BASE))
+_REFRESH = "r"
 _match_refresh = re.compile(
     r"""\s*+[\d.]++[\s;,]++(?:url\s*+=\s*+)?["']?([^"']+)""", re.IGNORECASE
 ).match
-_REFRESH = "r"
-_LINKS = chr(LINK) + chr(HIDDEN_LINK)
-
-domain_of = lru_cache(maxsize=1 << 14)(registered_domain)
+_find_base = re.compile(f"\n{_BASE}(.*)").search
 
 
 class Links(NamedTuple):
     total: int
     external: int
-    hidden_external: int
     external_hosts: int
     external_frames: int
     external_scripts: int
@@ -35,36 +33,49 @@ class Links(NamedTuple):
 
 def links_of(document: Document, address: Address) -> Links:
     """Resolve a page's addresses as a browser does. `www.` does not make another host."""
-    origins = Counter(as_str(document.origins).split("\n")[:-1])
+    lines = as_str(document.origins)
+    origins = Counter(lines.split("\n")[:-1])
     refresh = _match_refresh(html.unescape(document.refresh.decode(errors="replace")))
     if refresh:
         origins[_REFRESH + refresh[1]] = 1
-    scheme, host = address.url.partition(":")[0], address.host
-    base = next((origin[1:] for origin in origins if origin[0] == chr(BASE)), "")
-    base_host = linked_host(base, scheme, host) or host
-    site = host.removeprefix("www.")
-    total, hosts = 0, set()
-    external = dict.fromkeys((*_LINKS, chr(FRAME), chr(SCRIPT), _REFRESH), 0)
+    scheme, base = address.url.partition(":")[0], _find_base("\n" + lines)
+    base_host = linked_host(base[1] if base else "", scheme, address.host) or address.host
+    site = address.host.removeprefix("www.")
+    own_hosts = site, f"www.{site}"
+
+    total, linked_hosts = 0, set()
+    external = {_LINK: 0, _FRAME: 0, _SCRIPT: 0, _REFRESH: 0}
     domains: dict[str, int] = {}
     for origin, count in origins.items():
-        kind, target = origin[0], linked_host(origin[1:], scheme, base_host)
-        if not target or kind not in external:
+        kind, host = origin[0], linked_host(origin[1:], scheme, base_host)
+        if not host or kind == _BASE:
             continue
-        total += count * (kind in _LINKS)
-        if target.removeprefix("www.") != site:
+        if kind == _LINK:
+            total += count
+            linked_hosts.add(host)
+        if host not in own_hosts:
             external[kind] += count
-            domain = domain_of(target)
+            domain = domain_of(host)
             domains[domain] = domains.get(domain, 0) + count
-            if kind in _LINKS:
-                hosts.add(target)
-    domains.pop(domain_of(host), None)
+    domains.pop(domain_of(address.host), None)
     return Links(
         total,
-        external[chr(LINK)] + external[chr(HIDDEN_LINK)],
-        external[chr(HIDDEN_LINK)],
-        len(hosts),
-        external[chr(FRAME)],
-        external[chr(SCRIPT)],
+        external[_LINK],
+        len(linked_hosts.difference(own_hosts)),
+        external[_FRAME],
+        external[_SCRIPT],
         external[_REFRESH] > 0,
         sorted(domains, key=domains.__getitem__, reverse=True),
     )
+
+
+def domain_of(host: str) -> str:
+    """Return a host's registered domain. Looking up its parent lets siblings share the work."""
+    if not host[-1].isalpha():  # It has a port, or is an IP address.
+        return registered_domain(host)
+    return _domain_unless_suffix(host.partition(".")[2]) or host
+
+
+@lru_cache(maxsize=1 << 15)
+def _domain_unless_suffix(name: str) -> str | None:
+    return domain_of(name) if name and not is_public_suffix(name) else None

@@ -1,5 +1,6 @@
 """Split a page's text into words, in any script."""
 
+import codecs
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from spamicity.pages.alphabet import (
     KINDS,
     MARK,
     MAX_FOLDED,
+    OTHER,
     UNSPACED,
     UPPER,
     Alphabet,
@@ -19,12 +21,14 @@ from spamicity.pages.alphabet import (
 )
 from spamicity.pages.hashes import mix
 from spamicity.pages.html.characters import BACKSLASH, QUOTE, SPACE, look_up
-from spamicity.pages.html.output import CHARACTER, IN_LINK, IN_TITLE, IS_HIDDEN
+from spamicity.pages.html.output import CHARACTER, IN_LINK, IN_TITLE
 
-LETTERS, LINKED, HIDDEN, TITLED, CAPITALIZED, ALL_CAPITALS, NUMBERS = range(KINDS, KINDS + 7)
+WORDS, LETTERS, LINKED, TITLED, CAPITALIZED, ALL_CAPITALS, NUMBERS = range(KINDS, KINDS + 7)
 """These are the places in `Words.counts` after those of the kinds of character."""
 
 MAX_TERM_LETTERS = 30
+_SHAPE_ITEMS = 1000
+_SHORT_WORD_LETTERS = 3
 _PROSE_CHARACTERS = 60
 
 
@@ -34,13 +38,14 @@ class Words(NamedTuple):
     A term is a word, or in a script without spaces each pair of neighbouring letters.
     """
 
-    hashes: Int64s
     term_hashes: Int64s
     term_spans: Int32s
     """(terms, 2): where each term starts and ends in `letters`."""
     letters: Int32s
+    shape: Int32s
+    """The start of the text: each sign as itself, and each word as its class, negated."""
     counts: Int64s
-    """How many characters of each kind lie between the words, then LETTERS and so on."""
+    """How many signs of each kind lie between the words, then WORDS and so on."""
 
 
 def words_of(text: Int32s, contexts: int) -> Words:
@@ -54,38 +59,42 @@ def excerpt(text: Int32s, context: int, size: int) -> str:
 
 
 def as_str(code_points: Int32s) -> str:
-    return code_points.tobytes().decode("utf-32-le")
+    return codecs.utf_32_le_decode(code_points.data)[0]
 
 
 @kernel
 def _split(
     text: Int32s, contexts: int, kinds: Bytes, folded: Int64s, pairs: Int64s, composed: Int64s
-) -> tuple[Int64s, Int64s, Int32s, Int32s, Int64s]:
+) -> tuple[Int64s, Int32s, Int32s, Int32s, Int64s]:
     tables = Alphabet(kinds, folded, pairs, composed)
-    hashes, term_hashes = np.empty(len(text), np.int64), np.empty(len(text), np.int64)
-    spans = np.empty((len(text), 2), np.int32)
-    letters = np.empty(MAX_FOLDED * len(text), np.int32)
+    hashes, spans = np.empty(len(text), np.int64), np.empty((len(text), 2), np.int32)
+    letters, shape = np.empty(MAX_FOLDED * len(text), np.int32), np.empty(len(text), np.int32)
     counts = np.zeros(NUMBERS + 1, np.int64)
-    at = words = terms = start = previous_start = 0
+    at = terms = items = start = previous_start = 0
     unspaced_run = 0  # How many letters of a script without spaces came in a row.
     while at < len(text):
         item = text[at]
-        kind = kinds[item & CHARACTER] if item & contexts else 0
+        kind = kinds[item & CHARACTER] if item & contexts else OTHER
         if kind <= MARK:
-            if kind:
+            if OTHER < kind < INVISIBLE:
                 counts[kind] += 1
+                shape[items] = item & CHARACTER
+                items += 1
             unspaced_run, at = 0, at + 1
             continue
         at, end, capitals = _read_word(text, at, tables, letters, start)
-        _count_word(counts, item, kind, end - start, capitals)
+        word_class = _count_word(counts, item, kind, end - start, capitals)
         end = min(end, start + MAX_TERM_LETTERS)
-        hashes[words] = _hash(letters, start, end)
         unspaced_run = unspaced_run + 1 if kind == UNSPACED else 0
-        terms -= unspaced_run == 2  # The first pair takes the place of its first letter.
-        spans[terms, 0], spans[terms, 1] = previous_start if unspaced_run > 1 else start, end
-        term_hashes[terms] = mix(hashes[words - 1] if unspaced_run > 1 else 0, hashes[words])
-        words, terms, previous_start, start = words + 1, terms + 1, start, end
-    return hashes[:words], term_hashes[:terms], spans, letters, counts
+        if unspaced_run < 2:
+            shape[items], previous_start = -word_class, start
+            items += 1
+        elif unspaced_run == 2:
+            terms -= 1  # The first pair takes the place of its first letter.
+        spans[terms, 0], spans[terms, 1] = previous_start, end
+        hashes[terms] = _hash(letters, previous_start, end)
+        terms, previous_start, start = terms + 1, start, end
+    return hashes[:terms], spans, letters, shape[: min(items, _SHAPE_ITEMS)], counts
 
 
 @step
@@ -116,15 +125,17 @@ def _read_word(
 
 
 @step
-def _count_word(counts: Int64s, first: int, first_kind: int, length: int, capitals: int) -> None:
+def _count_word(counts: Int64s, first: int, first_kind: int, length: int, capitals: int) -> int:
+    """Count a word, and return its class: its first letter's kind, its case and its length."""
     is_all_capitals = capitals == length and length > 1
+    counts[WORDS] += 1
     counts[LETTERS] += length
     counts[LINKED] += first & IN_LINK != 0
-    counts[HIDDEN] += first & IS_HIDDEN != 0
     counts[TITLED] += first & IN_TITLE != 0
     counts[CAPITALIZED] += first_kind == UPPER and not is_all_capitals
     counts[ALL_CAPITALS] += is_all_capitals
     counts[NUMBERS] += first_kind == DIGIT
+    return 4 * first_kind + 2 * is_all_capitals + (length <= _SHORT_WORD_LETTERS)
 
 
 @step
@@ -153,7 +164,7 @@ def _excerpt(text: Int32s, context: int, size: int) -> Int32s:
 
 @step
 def _start_of_prose(text: Int32s, context: int) -> int:
-    """Find the first long run of text that is neither hidden nor linked, or else the first text."""
+    """Find the first long run of text that is not in a link, or else the first text."""
     first, start = len(text), 0
     for at in range(len(text)):
         if text[at] & context:

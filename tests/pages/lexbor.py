@@ -48,7 +48,7 @@ def their_view(html):
 def our_view(html):
     document = parse(html.encode())
     origins = as_str(document.origins).split("\n")
-    hrefs = {origin[1:] for origin in origins if origin.startswith(("a", "h"))}
+    hrefs = {origin[1:] for origin in origins if origin.startswith(chr(output.LINK))}
     return text_in(document, output.IN_BODY), text_in(document, output.IN_LINK), hosts_of(hrefs)
 
 

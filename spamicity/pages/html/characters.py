@@ -8,7 +8,7 @@ from spamicity.kernels import Bytes, Int64s, step
 from spamicity.kernels.bytewise import WORD, byte_at, first_bytes, word_at
 from spamicity.pages.hashes import MIXER, mix, times
 
-SPACE, BANG, QUOTE, HASH, AMPERSAND, APOSTROPHE, HYPHEN, DOT, SLASH = b" !\"#&'-./"
+SPACE, BANG, QUOTE, HASH, AMPERSAND, APOSTROPHE, HYPHEN, SLASH = b" !\"#&'-/"
 ZERO, NINE, COLON, SEMICOLON, LESS, EQUALS, GREATER, QUESTION = b"09:;<=>?"
 BACKSLASH, BRACKET, TAB, NEWLINE, FORM_FEED, RETURN = b"\\]\t\n\f\r"
 UPPER_A, UPPER_Z, LOWER_A, LOWER_F, LOWER_X, LOWER_Z = b"AZafxz"

@@ -23,10 +23,9 @@ from spamicity.pages.html.characters import (
 
 CHARACTER = (1 << 21) - 1
 """Each item of a text has a code point in these bits, and its context in the next ones."""
-IN_BODY, IN_LINK, IS_HIDDEN, IN_TITLE, IN_META = (1 << bit for bit in range(21, 26))
-_PARTS = IN_BODY | IN_LINK | IN_TITLE | IN_META
+IN_BODY, IN_LINK, IN_TITLE, IN_META = (1 << bit for bit in range(21, 25))
 
-LINK, HIDDEN_LINK, FRAME, SCRIPT, BASE = b"ahfsb"
+LINK, FRAME, SCRIPT, BASE = b"afsb"
 """One of these letters starts each line of the origins."""
 
 OUTPUT_STATE = ("text_length", "origins_length")
@@ -46,7 +45,7 @@ def write_text(output: Output, source: Bytes, context: int, has_references: bool
     """Add text. A new word starts after a block, and at the edges of links and of the head."""
     text, length = output.text, output.state["text_length"]
     last = text[length - 1]
-    if last != SPACE and (output.state["ends_word"] or (last ^ context) & _PARTS):
+    if last != SPACE and (output.state["ends_word"] or last & ~CHARACTER != context):
         text[length] = SPACE
         length += 1
     output.state["ends_word"] = False

@@ -22,12 +22,11 @@ from spamicity.pages.html.characters import (
     key_of,
     peek,
 )
-from spamicity.pages.html.styles import hides
 from spamicity.pages.html.tags import HTML, MATHML, MAX_TAGS, SVG, TRAITS, has, number_of
 
 _A, _AREA, _BASE, _META, _FONT = map(number_of, ("a", "area", "base", "meta", "font"))
 _FRAME, _IFRAME, _SCRIPT, _TITLE = map(number_of, ("frame", "iframe", "script", "title"))
-_NOSCRIPT, _TEMPLATE, _TEXTAREA = map(number_of, ("noscript", "template", "textarea"))
+_NOSCRIPT, _TEXTAREA = map(number_of, ("noscript", "textarea"))
 _PLAINTEXT, _SVG, _MATH, _ANNOTATION = map(
     number_of, ("plaintext", "svg", "math", "annotation-xml")
 )
@@ -86,7 +85,7 @@ class _Parser(NamedTuple):
 
 def parse(html: bytes) -> Document:
     """Read HTML in UTF-8, with time and memory in proportion to its length."""
-    state, spellings = np.zeros(1, _STATE)[0], hashes.empty_set()
+    state, spellings = np.zeros(1, _STATE)[0], hashes.empty_set(hashes.SMALL_SET)
     numbers = tags.KNOWN_NUMBERS.copy()
     text, origins = _parse(np.frombuffer(html, np.uint8), state, numbers, spellings)
     refresh = html[state["refresh_start"] : state["refresh_end"]]
@@ -158,8 +157,7 @@ def _context(parser: _Parser) -> int:
     element = tree.current(parser.tree)
     if has(element["traits"], tags.UNSEEN):
         return 0
-    in_link = out.IN_LINK if tree.is_in_link(parser.tree) else 0
-    return out.IN_BODY | in_link | (out.IS_HIDDEN if element["is_hidden"] else 0)
+    return out.IN_BODY | (out.IN_LINK if tree.is_in_link(parser.tree) else 0)
 
 
 @step
@@ -225,16 +223,9 @@ def _open_element(parser: _Parser, html: Bytes, tag: int, closes_itself: bool) -
         namespace = SVG if tag == _SVG else MATHML if tag == _MATH else HTML
     traits = TRAITS[namespace, tag]
     parser.state["ends_word"] |= has(traits, tags.BLOCK)
-    start, end = _value(parser, tokens.STYLE)
-    is_hidden = (
-        tree.current(stack)["is_hidden"]
-        or tag in (_NOSCRIPT, _TEMPLATE)
-        or has(attributes, tokens.HIDDEN)
-        or hides(html[start:end])
-    )
-    _note_address(parser, html, tag, namespace, is_hidden)
+    _note_address(parser, html, tag, namespace)
     if not (has(traits, tags.VOID) or (closes_itself and namespace != HTML)):
-        tree.push(stack, tag, namespace, is_hidden)
+        tree.push(stack, tag, namespace)
         is_annotation = namespace == MATHML and tag == _ANNOTATION
         if is_annotation and _value_key(parser, html, tokens.ENCODING) in _HTML_TYPES:
             tree.current(stack)["traits"] |= 1 << tags.HOLDS_HTML
@@ -242,11 +233,11 @@ def _open_element(parser: _Parser, html: Bytes, tag: int, closes_itself: bool) -
 
 
 @step
-def _note_address(parser: _Parser, html: Bytes, tag: int, namespace: int, is_hidden: bool) -> None:
+def _note_address(parser: _Parser, html: Bytes, tag: int, namespace: int) -> None:
     """Write down where a link, frame, script or base leads."""
     attribute, has_href = tokens.HREF, has(parser.state["attributes"], tokens.HREF)
     if tag in (_A, _AREA):
-        kind = out.HIDDEN_LINK if is_hidden else out.LINK
+        kind = out.LINK
         if namespace == SVG and not has_href:
             attribute = tokens.XLINK_HREF
     elif tag in (_FRAME, _IFRAME, _SCRIPT) and namespace == HTML:

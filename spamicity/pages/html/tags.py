@@ -21,6 +21,7 @@ _CELLS = "applet caption marquee object td template th"
 _TABLE_PARTS = "caption col colgroup tbody td tfoot th thead tr"
 _STRUCTURE = f"{_CONTAINERS} {_CELLS} {_TABLE_PARTS} button noscript select table"
 _PARAGRAPH_ENDS = f"{_CONTAINERS} address dialog div hr p plaintext xmp"
+_UNSEEN = "iframe noembed noframes script style title"
 _HTML_TRAITS = {
     SPECIAL: f"{_STRUCTURE} address div p",
     SCOPE: f"{_CELLS} select table",
@@ -37,18 +38,19 @@ _HTML_TRAITS = {
     FORMATTING: "a b big code em font i nobr s small strike strong tt u",
     TABLE_PART: _TABLE_PARTS,
     RAW: "iframe noembed noframes plaintext script style textarea title xmp",
-    UNSEEN: "iframe noembed noframes script style title",
+    UNSEEN: _UNSEEN,
     LEAVES_FOREIGN: "b big blockquote body br center code dd div dl dt em embed h1 head hr i img "
     "li listing menu meta nobr ol p pre ruby s small span strike strong sub sup table tt u ul var",
 }
 _SVG_TRAITS = {
     **dict.fromkeys((SPECIAL, SCOPE, ITEM_SCOPE, HOLDS_HTML), "desc foreignobject title"),
     BLOCK: "text",
-    UNSEEN: "script style title",
+    UNSEEN: _UNSEEN,
 }
 _MATH_TRAITS = {
     **dict.fromkeys((SPECIAL, SCOPE, ITEM_SCOPE), "annotation-xml mi mn mo ms mtext"),
     HOLDS_HTML: "mi mn mo ms mtext",
+    UNSEEN: _UNSEEN,
 }
 _SAME_AS = {"image": "img", **dict.fromkeys(("h2", "h3", "h4", "h5", "h6"), "h1")}
 

@@ -25,15 +25,10 @@ from spamicity.pages.html.characters import (
     skip_spaces,
 )
 
-_ATTRIBUTE_NAMES = (
-    *("href", "src", "style", "hidden", "name", "content", "http-equiv", "encoding"),
-    *("xlink:href", "color", "face", "size"),
-)
-HREF, SRC, STYLE, HIDDEN, NAME, CONTENT, HTTP_EQUIV, ENCODING, XLINK_HREF, COLOR, FACE, SIZE = (
-    range(len(_ATTRIBUTE_NAMES))
-)
-ATTRIBUTE_COUNT = len(_ATTRIBUTE_NAMES)
-_ATTRIBUTE_KEYS = np.array([key_of(name) for name in _ATTRIBUTE_NAMES])
+_ATTRIBUTE_NAMES = "href src name content http-equiv encoding xlink:href color face size"
+_ATTRIBUTE_KEYS = np.array([key_of(name) for name in _ATTRIBUTE_NAMES.split()])
+ATTRIBUTE_COUNT = len(_ATTRIBUTE_KEYS)
+HREF, SRC, NAME, CONTENT, HTTP_EQUIV, ENCODING, XLINK_HREF, COLOR, FACE, SIZE = range(10)
 _SCRIPT = key_of("script")
 
 

@@ -1,6 +1,6 @@
 """The stack of open elements (HTML Standard, 13.2.6), with constant work for each tag.
 
-The stack decides whether `<style>` starts raw text, and which text is hidden or in a link. Where
+The stack decides whether `<style>` starts raw text, and which text is in a link. Where
 the standard searches the stack, this looks up the depth of the nearest element of a name or group.
 """
 
@@ -24,7 +24,6 @@ ELEMENT = np.dtype(
     [
         ("tag", np.int16),
         ("namespace", np.int8),
-        ("is_hidden", np.bool_),
         ("traits", np.int32),
         ("namesake", np.int32),  # The depth of the next element of this name, further out.
         # A link goes on until its end tag or the end of its table cell, so the cell remembers it.
@@ -54,7 +53,7 @@ def plant(tree: Tree) -> None:
     """Make the root, in a tree whose `elements` and `nearest` are not initialised."""
     root = tree.elements[0]
     root["tag"], root["namespace"], root["traits"] = 0, HTML, 1 << tags.IN_HTML
-    root["is_hidden"] = root["is_in_link"] = root["has_open_link"] = False
+    root["is_in_link"] = root["has_open_link"] = False
     for group in range(tags.GROUPS):
         tree.nearest[0, group] = 0
 
@@ -81,11 +80,10 @@ def is_in_link(tree: Tree) -> bool:
 
 
 @step
-def push(tree: Tree, tag: int, namespace: int, is_hidden: bool) -> None:
+def push(tree: Tree, tag: int, namespace: int) -> None:
     depth, traits = tree.state["depth"] + 1, TRAITS[namespace, tag]
     element = tree.elements[depth]
     element["tag"], element["namespace"], element["traits"] = tag, namespace, traits
-    element["is_hidden"] = is_hidden or current(tree)["is_hidden"]
     element["is_in_link"], element["has_open_link"] = is_in_link(tree), False
     element["namesake"] = tree.innermost[min(namespace, 1), tag]
     tree.innermost[min(namespace, 1), tag] = depth
@@ -211,9 +209,9 @@ def _make_room_in_table(tree: Tree, tag: int) -> bool:
     needs_section = needs_row or tag == _TR
     pop_to(tree, max(table, section * needs_section, innermost[HTML, _TR] * needs_row))
     if needs_section and section < table:
-        push(tree, _TBODY, HTML, False)
+        push(tree, _TBODY, HTML)
     if needs_row and innermost[HTML, _TR] < table:
-        push(tree, _TR, HTML, False)
+        push(tree, _TR, HTML)
     return True
 
 
