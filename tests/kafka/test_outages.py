@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from spamicity.errors import SpamicityError
+from spamicity.registry import Registry
 from spamicity_cli.kafka_options import run_with_kafka
 from stream.kafka.connection import BrokerUnreachable, KafkaSettings, started
 from stream.kafka.delivery import new_producer
@@ -13,6 +14,7 @@ from stream.kafka.reading import open_topic
 from stream.send import send_records
 from tests.kafka import clients
 from tests.kafka.verdict_topic import VerdictTopic, verdict
+from tests.models import voting_model
 
 COMMANDS = ["send hosts.csv", "replay", "blocklist", "unblock --overrides overrides", "retract m1"]
 
@@ -22,6 +24,8 @@ def no_broker(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "hosts.csv").write_text("host,a\na.test,1\n")
     (tmp_path / "overrides").write_text("a.test allow\n")
+    Registry(tmp_path / "models").publish(voting_model())
+    monkeypatch.setenv("SPAMICITY_REGISTRY", "models")
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if request.param == "silent":

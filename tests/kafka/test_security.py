@@ -158,6 +158,7 @@ def topics(secured, monkeypatch):
         "OUTPUT_TOPIC": topics.output,
         "DEAD_LETTER_TOPIC": topics.dead,
         "GROUP": topics.group,
+        "REGISTRY": "models",
         "SASL_PASSWORD": PASSWORD,
         "TLS_KEY_PASSWORD": KEY_PASSWORD,
     }.items():
