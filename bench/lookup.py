@@ -4,7 +4,7 @@ python -m bench.lookup [HOSTS] [--store FOLDER] [--no-peer]
 
 Each service, with its Redis, has one core, and wrk has another. The store is filled directly and
 not through Kafka, with synthetic verdicts of which one in twenty is spam. A store that exists is
-used again. 50 million hosts take 11 GB of disk, and are too many for the peer's memory.
+used again. 50 million hosts take 12 GB of disk, and are too many for the peer's memory.
 """
 
 import os
@@ -31,7 +31,7 @@ from tests.kafka import clients
 from tests.kafka.verdict_topic import NOW, verdict
 from tests.servers import free_ports
 
-SECONDS = 5
+SECONDS = 6
 HOSTS_PER_POST = 1000
 NEW_VERDICTS = 100_000
 SERVER_CORE, CLIENT_CORE = ["taskset", "-c", "0"], ["taskset", "-c", "1"]
@@ -104,7 +104,7 @@ def seconds_until(client: httpx.Client, host: str) -> float:
 
 def under_wrk(client: httpx.Client, hosts: int, folder: Path) -> dict[str, str]:
     figures = {}
-    for batch, connections in (1, 1), (1, 8), (HOSTS_PER_POST, 2):
+    for batch, connections in (HOSTS_PER_POST, 2), (1, 1), (1, 4):
         script = folder / "wrk.lua"
         script.write_text(f"HOSTS, BATCH = {hosts}, {batch}\n{_WRK_SCRIPT}")
         options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", str(script)]

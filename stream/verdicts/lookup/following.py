@@ -18,7 +18,7 @@ from stream.verdicts.latest import Census
 from stream.verdicts.lookup.metrics import LookupMetrics, RebuildCause
 from stream.verdicts.lookup.store import Progress, Store
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.3
 _RETRY_SECONDS = 0.5
 _IDLE_SAVE_SECONDS = 5
 _ENTRIES_PER_TRANSACTION = 50_000

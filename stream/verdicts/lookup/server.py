@@ -3,6 +3,7 @@
 import logging
 import math
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from stream.verdicts.lookup.store import StoreInUse
 from stream.verdicts.lookup.web import web_app
 
 _SHUTDOWN_SECONDS = 5
+_GIL_SWITCH_SECONDS = 0.0005
+"""An answer may wait this long for another thread. Python's default is ten times as long."""
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.5, 600
 _COUNT_REST_FACTOR = 200
 """Counting rests this many times as long as it took, so that it slows few answers."""
@@ -28,6 +31,7 @@ log = logging.getLogger(__name__)
 
 def serve_lookups(settings: LookupSettings, port: int, kafka: KafkaSettings, topic: str) -> None:
     """Answer until SIGTERM or SIGINT. Raises AccessRefused if that prevents any first answer."""
+    sys.setswitchinterval(_GIL_SWITCH_SECONDS)
     with (
         _listen(settings.listen, port) as listener,
         closing(_open_lookup(settings, kafka, topic)) as lookup,

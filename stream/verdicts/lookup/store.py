@@ -34,7 +34,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS progress (id INTEGER PRIMARY KEY, json BLOB);
 """
 _SELECT = """
-    SELECT '{' || coalesce(group_concat('"' || key || '":' || stored), '') || '}'
+    SELECT group_concat(key), group_concat(stored)
     FROM json_each(?) CROSS JOIN hosts ON name = value
 """
 _INSERT = """
@@ -79,7 +79,7 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 _decode_stored = msgspec.json.Decoder(Stored).decode
-_decode_by_position = msgspec.json.Decoder(dict[int, Stored]).decode
+_decode_found = msgspec.json.Decoder(tuple[list[int], list[Stored]]).decode
 
 
 class Store:
@@ -222,5 +222,9 @@ def _saved_progress(connection: sqlite3.Connection) -> Progress:
 
 def _select(connection: sqlite3.Connection, hosts: Sequence[str]) -> list[Stored | None]:
     names = msgspec.json.encode([host[::-1] for host in hosts]).decode()
-    [(text,)] = connection.execute(_SELECT, [names])
-    return list(map(_decode_by_position(text).get, range(len(hosts))))
+    [(positions, stored)] = connection.execute(_SELECT, [names])
+    found: list[Stored | None] = [None] * len(hosts)
+    if positions:
+        for position, each in zip(*_decode_found(f"[[{positions}],[{stored}]]"), strict=True):
+            found[position] = each
+    return found
