@@ -53,17 +53,18 @@ def read_delimited(blocks: Iterable[Block], dialect: Dialect, request: Request) 
     parser = _Parser(dialect, request)
     size = rows_in_a_batch(len(dialect.names))
     parts = (part for block in blocks for part in block.parts(size, dialect.first_line))
-    parsed = chain(
-        map_ahead(lambda part: (part, parser.plain(part)), parts), [(Block(0, b""), None)]
-    )
+    parsed = map_ahead(lambda part: (part, parser.read_plain(part)), parts)
+    end = (Block(0, b""), None)
     next_line = dialect.first_line
-    for (block, batch), (following, _) in pairwise(parsed):
+    for (block, batch), (following, _) in pairwise(chain(parsed, [end])):
         if batch is None or next_line > block.first_line:  # A quoted cell may have run into it.
-            batch, next_line = parser.tidied(block, following, next_line)
+            batch, next_line = parser.read_untidy(block, following, next_line)
         yield batch
 
 
 class _Parser:
+    """Reads the needed columns of one file. It may be shared between threads."""
+
     def __init__(self, dialect: Dialect, request: Request) -> None:
         self._dialect = dialect
         self._keys = [str(place) for place in range(len(dialect.names))]
@@ -75,7 +76,7 @@ class _Parser:
             if request.needs(name)
         }
 
-    def plain(self, block: Block) -> Batch | None:
+    def read_plain(self, block: Block) -> Batch | None:
         """Read a block in which each line is one good row, or give None."""
         if len(block.too_long) or self._has_unusual_marks(block):
             return None
@@ -91,22 +92,22 @@ class _Parser:
             return None
         return self._batch(table, range(block.first_line, block.first_line + len(block)), [])
 
-    def tidied(self, block: Block, following: Block, line: int) -> tuple[Batch, int]:
+    def read_untidy(self, block: Block, following: Block, line: int) -> tuple[Batch, int]:
         """Read the rows that start in the block at `line` or later. Give the next line too."""
         texts = (block.data + following.data).decode(errors="replace").split("\n")[:-1]
         too_long = set(block.too_long.tolist())
         rows, lines, bad = [], [], []
         line = max(line, block.first_line)
         while line < block.first_line + len(block):
-            index, length = line - block.first_line, 1
+            text, length = texts[line - block.first_line], 1
             try:
                 if line in too_long:
                     raise ValueError(TOO_LONG)
-                row: str | list[str] = texts[index]
-                if self._dialect.is_row(texts[index]) and not self._is_header(texts[index], line):
-                    if not self._is_plain(texts[index]):
-                        row, length = self._dialect.split(texts, index)
-                    rows.append(row if isinstance(row, str) else self._joined(row, texts[index]))
+                if self._dialect.is_row(text) and not self._is_header(text, line):
+                    if not self._is_plain(text):
+                        cells, length = self._dialect.split(texts, line - block.first_line)
+                        text = self._joined(cells, text)
+                    rows.append(text)
                     lines.append(line)
             except (ValueError, csv.Error) as error:
                 bad.append(BadRow(line, str(error)))
@@ -135,9 +136,8 @@ class _Parser:
         if not any(name in folded for name in self._dialect.landmarks):
             return False
         cells, _ = self._dialect.split([text.lstrip("\ufeff#")], 0)
-        found, names = (
-            [name_key(c) for c in row if c.strip()] for row in (cells, self._dialect.names)
-        )
+        found = [name_key(cell) for cell in cells if cell.strip()]
+        names = [name_key(name) for name in self._dialect.names if name]
         if found != names and len(set(found) & set(names)) > max(len(names) / 2, 1):
             raise SpamicityError(
                 f"line {line}: another header starts here: give each table its file"

@@ -118,7 +118,7 @@ class ColumnChooser:
         if request.host_column is not None and names and not (has_host or request.is_label_file):
             raise SpamicityError(f"no column is named {request.host_column!r}: check --host-column")
         used: Counter[tuple[str, bool]] = Counter()
-        # A column with a role's own name goes before one with another spelling.
+        # The column named exactly `host` goes before others that name the host.
         for place in sorted(range(len(names)), key=lambda place: names[place] != "host"):
             name = names[place]
             if not request.needs(name):
@@ -201,10 +201,6 @@ def is_reversed(name: str) -> bool:
 def unreversed(name: str, cells: list[str]) -> list[str]:
     """Give a column's hosts with their parts in the usual order."""
     return [".".join(reversed(cell.split("."))) for cell in cells] if is_reversed(name) else cells
-
-
-def choose_columns(names: Sequence[str], request: Request) -> Columns:
-    return ColumnChooser(request).choose(names, lambda _: [], {})
 
 
 def check_feature_count(count: int) -> None:

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -111,11 +111,7 @@ class RowReader:
         hosts = [host or "" for host in names or host_ids or self._row_numbers(batch)]
         self._rows_read += len(batch.lines) + len(batch.bad)
 
-        bad = sorted([*batch.bad, *(BadRow(batch.lines[row], faults[row]) for row in faults)])
-        good = [row for row in range(len(batch.lines)) if row not in faults]
-        runs = [list(run) for _, run in groupby(good, sets.__getitem__)] or [[]]
-        for run, following in zip(runs, [*runs[1:], None], strict=True):
-            cut = bisect(bad, (batch.lines[following[0]],)) if following else len(bad)
+        for run, bad in _runs(batch, faults, sets):
             yield Rows(
                 path=path,
                 lines=_take(batch.lines, run),
@@ -128,9 +124,8 @@ class RowReader:
                 feature_set=sets[run[0]] if run else None,
                 texts={role: _take(cells, run) for role, cells in texts.items()},
                 labels={name: _take(cells, run) for name, cells in labels.items()},
-                bad=bad[:cut],
+                bad=bad,
             )
-            del bad[:cut]
 
     def _row_numbers(self, batch: Batch) -> list[str | None]:
         """Number the rows through all the files, counting the bad ones too."""
@@ -148,15 +143,28 @@ def summary_fault(key: str | None, feature_set: str | None) -> str | None:
     return None
 
 
+def _runs(
+    batch: Batch, faults: dict[int, str], feature_sets: Sequence[str | None]
+) -> Iterator[tuple[list[int], list[BadRow]]]:
+    """Yield each run of good rows with one feature set, and the bad rows before the next run."""
+    bad = sorted([*batch.bad, *(BadRow(batch.lines[row], faults[row]) for row in faults)])
+    good = [row for row in range(len(batch.lines)) if row not in faults]
+    runs = [list(run) for _, run in groupby(good, feature_sets.__getitem__)] or [[]]
+    cuts = [0, *(bisect(bad, (batch.lines[run[0]],)) for run in runs[1:]), len(bad)]
+    for run, (start, stop) in zip(runs, pairwise(cuts), strict=True):
+        yield run, bad[start:stop]
+
+
 def _long_ids(ids: list[str | None]) -> dict[int, str]:
     cause = f"the id has more than {MAX_ID_CHARACTERS:,} characters"
     return {row: cause for row, id in enumerate(ids) if len(id or "") > MAX_ID_CHARACTERS}
 
 
 def _sample(batch: Batch, place: int) -> list[str]:
+    """Give a column's first filled cells, as text."""
     cells = batch.arrays[place].drop_null()
-    if cells.type == pa.string():
-        cells = pc.unique(cells) if _are_missing(cells[:SAMPLE_CELLS]) else cells
+    if cells.type == pa.string() and _are_missing(cells[:SAMPLE_CELLS]):
+        cells = pc.unique(cells)  # This brings any filled cells near the front.
     written = (str(cell).strip() for cell in cells[:SAMPLE_CELLS].to_pylist())
     return [cell for cell in written if not is_missing(cell)]
 

@@ -139,6 +139,8 @@ def _check_columns(rows: Rows, scorer: Scorer) -> Iterator[str]:
             f"the file lacks the model's columns ({outcome.detail}): "
             "columns are matched by name, so check the header and the registry"
         )
+    if scorer.model.requires_terms and TERMS not in rows.texts:
+        raise SpamicityError(f"the model reads terms, and no column is named {TERMS!r}")
     if not rows.has_names:
         remedy = "name the hosts' column with --host-column"
         if scorer.overrides is not None:
@@ -147,8 +149,6 @@ def _check_columns(rows: Rows, scorer: Scorer) -> Iterator[str]:
             )
         if rows.host_ids is None:
             yield f"no column is named host, so row numbers stand in for the hosts: {remedy}"
-    if scorer.model.requires_terms and TERMS not in rows.texts:
-        yield f"lacks the column {TERMS!r}, so the model will label no host spam: extract it again"
     warning = lacking_columns(rows.names, scorer.model)
     if warning:
         yield warning

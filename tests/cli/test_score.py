@@ -7,6 +7,7 @@ import spamicity
 from spamicity.limits import MAX_ID_CHARACTERS, MAX_RECORD_BYTES
 from spamicity.registry import Registry
 from spamicity.tables.batches import BATCH_ROWS
+from tests.core.test_terms import term_model
 from tests.models import voting_model
 from tests.tables.files import WRITERS, write
 
@@ -216,3 +217,16 @@ def test_scoring_several_files_names_the_one_with_a_fault(cli, registry, tmp_pat
 
     assert (status, len(out.splitlines())) == (1, 4)
     assert f"{paths[1]}: line 2: " in err
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_scoring_gives_a_model_the_terms_in_every_format(score, registry, form):
+    model = Registry(registry).publish(term_model(), promote=True)
+    frame = pd.DataFrame(dict.fromkeys(model.used_features, 1) | {"host": ["a.test", "b.test"]})
+    frame["terms"] = ["text: pills pills", "text: garden"]
+
+    _, verdicts, _ = score(WRITERS[form](frame))
+
+    expected = [v.spamicity for v in spamicity.load(registry).score(frame.to_dict("records"))]
+    assert [verdict["spamicity"] for verdict in verdicts] == expected
+    assert expected[0] != expected[1]
