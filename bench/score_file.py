@@ -74,7 +74,8 @@ def check_equal(ours: Path, theirs: Path, rows: int) -> None:
     same = len(a) == len(b) == rows and (a["host"] == b["host"]).all()
     if not (same and np.allclose(a["spamicity"], b["spamicity"], rtol=0, atol=1e-4)):
         raise SystemExit(f"{theirs.stem}: the hosts or their spamicity differ from ours")
-    if differing := (a["label"] != b["label"]).sum():
+    differing = (a["label"] != b["label"]).sum()
+    if differing:
         raise SystemExit(f"{theirs.stem}: {differing} labels differ from ours")
 
 

@@ -1,4 +1,4 @@
-"""`spamicity score`"""
+"""The `score` command writes a verdict for each row of a table."""
 
 import sys
 from pathlib import Path

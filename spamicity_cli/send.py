@@ -1,4 +1,4 @@
-"""`spamicity send`"""
+"""The `send` command puts a table's rows on Kafka."""
 
 from pathlib import Path
 from typing import Annotated
@@ -63,6 +63,7 @@ def _encoding(packed: bool, registry: str | None) -> Encoding:
         return json_encoding
     if not registry:
         raise SpamicityError("--packed needs --registry, where the service finds the column names")
-    if not (models := Registry(registry)).pointer().current:
+    models = Registry(registry)
+    if not models.pointer().current:
         notice(f"{registry} has no current model: check that it is the service's --registry")
     return packed_encoding(models)

@@ -46,7 +46,7 @@ class Table:
 
 
 class Stack:
-    """Features that grow in place, as joining the parts at the end would take twice the memory."""
+    """Collects features in place, as joining the parts at the end would take twice the memory."""
 
     def __init__(self) -> None:
         self.names: tuple[str, ...] = ()
