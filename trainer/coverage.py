@@ -10,11 +10,14 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
+from sklearn.linear_model import RidgeClassifier
+from sklearn.preprocessing import normalize
 
 from spamicity.kernels import Bools, Float64s, Int64s
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts, LabelSource
 from trainer.measure import evaluation
+from trainer.terms.matrix import TermMatrix
 
 SKEWED_LABELS = (
     "the labelled hosts are too few or too unlike the table's other hosts to stand for the crawl,"
@@ -29,6 +32,7 @@ _HOSTS_COMPARED = 1_000
 _TELLS_APART_AUC = 0.6
 _FEWEST_COMPARED = 50
 _FOLDS = 3
+_PENALTY, _TERMS_SCALE = 10, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +104,6 @@ def resemble(one: LabelledHosts, other: LabelledHosts) -> bool:
 
     They are if a linear model cannot tell them apart, even at the high end of its AUC's interval.
     """
-    from sklearn.linear_model import RidgeClassifier  # Slow to load, and seldom needed.
-
     rng = np.random.default_rng(0)
     one, other = (
         side.take(rng.permutation(len(side.is_spam))[:_HOSTS_COMPARED]) for side in (one, other)
@@ -114,22 +116,20 @@ def resemble(one: LabelledHosts, other: LabelledHosts) -> bool:
     inputs, scores = _ranks_and_terms(both), np.empty(len(groups))
     for held_out in splits.folds(is_first, groups, _FOLDS, rng):
         rows = splits.rest(held_out, len(groups))
-        classifier = RidgeClassifier(alpha=10, class_weight="balanced")
+        classifier = RidgeClassifier(alpha=_PENALTY, class_weight="balanced")
         classifier.fit(inputs[rows], is_first[rows])
         scores[held_out] = classifier.decision_function(inputs[held_out])
     return evaluation.auc_estimate(is_first, scores, groups).high < _TELLS_APART_AUC
 
 
 def _ranks_and_terms(table: LabelledHosts) -> sparse.csr_matrix:
-    from sklearn.feature_extraction.text import HashingVectorizer
-
     gaps = np.isnan(table.features)
     ranks: Float64s = rankdata(np.where(gaps, -np.inf, table.features), axis=0) / len(gaps)
     # Rare extremes are where spam differs, and ranks alone would hide them.
     parts = [sparse.csr_matrix(part) for part in (ranks, ranks < 0.05, ranks > 0.95)]
-    if table.terms is not None:
-        hashing = HashingVectorizer(analyzer=bytes.split, n_features=2**18, binary=True)
-        parts.append(hashing.transform(table.terms) * 3)
+    terms = TermMatrix.of(table.terms or ()).values
+    if terms.shape[1]:
+        parts.append(normalize(terms) * _TERMS_SCALE)
     return sparse.hstack(parts, format="csr", dtype=float)
 
 

@@ -7,17 +7,17 @@ Answers on hosts with similar scores show how many of them can really be innocen
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import ks_2samp
+from scipy.stats import binom
 
 from spamicity.kernels import Bools, Float64s
 from trainer.calibration import Calibration
 from trainer.coverage import Coverage
-from trainer.measure.evaluation import auc
 
-_SIGNIFICANCE = 0.05
+_HIGH_SHARES = np.array([0.01, 0.03, 0.1, 0.3])
+_SIGNIFICANCE = 0.02
 _MOST_BINS = 1_000
-_BULK = 0.95
-_EASIER_AUC = 0.55
+_TOP_SHARE, _MOST_TOP_SHARE = 0.05, 0.08
+_MOST_SPAM_SHARE = 0.5
 
 
 def weighted(calibration: Calibration, coverage: Coverage, max_fpr: float) -> Calibration:
@@ -30,13 +30,15 @@ def weighted(calibration: Calibration, coverage: Coverage, max_fpr: float) -> Ca
 
     weights = ~is_spam / coverage.unlabelled_weight
     weights[unlabelled] = 1
-    if not coverage.skewed or _chosen_by_score(scores[answered_normal], scores[unlabelled]):
+    at_random = not coverage.skewed and not _score_higher(scores[answered], scores[unlabelled])
+    # Otherwise hosts may have been picked for their known label, and say nothing about others.
+    if at_random or _score_higher(scores[answered_normal], scores[unlabelled]):
         weights[unlabelled] = chance_of_normal(
             scores[unlabelled], scores[answered], is_spam[answered]
         )
     options = [replace(calibration, weights=weights)]
     enough = answered_normal.sum() >= 1 / max_fpr
-    if enough and _no_easier(scores[answered_normal], scores[unlabelled]):
+    if enough and _no_easier(scores[answered_normal], scores[is_spam], scores[unlabelled]):
         options.append(replace(calibration, weights=answered_normal.astype(float)))
     return min(options, key=lambda option: option.threshold(max_fpr))
 
@@ -44,7 +46,7 @@ def weighted(calibration: Calibration, coverage: Coverage, max_fpr: float) -> Ca
 def cautions(calibration: Calibration, coverage: Coverage, threshold: float) -> tuple[str, ...]:
     """Say so if unlabelled hosts hold the threshold above most of the known spam."""
     scores = calibration.out_of_fold
-    if coverage.labelled.all() or not calibration.is_spam.any():
+    if coverage.labelled.all():
         return ()
     typical_spam = np.median(scores[calibration.is_spam])
     above = scores >= typical_spam
@@ -81,26 +83,20 @@ def chance_of_normal(scores: Float64s, answer_scores: Float64s, answer_is_spam: 
     return chances[edges.searchsorted(scores)]
 
 
-def _chosen_by_score(normal_answers: Float64s, unlabelled: Float64s) -> bool:
-    """Tell whether the normal answers score higher than the rest, as they do after `review`.
-
-    If not, the file may hold hosts that were picked because their label was known. Its share of
-    spam then says nothing about other hosts.
-    """
-    if not len(normal_answers):
-        return False
-    test = ks_2samp(normal_answers, unlabelled, alternative="less", method="asymp")
-    return bool(test.pvalue < _SIGNIFICANCE)
+def _score_higher(answers: Float64s, unlabelled: Float64s) -> bool:
+    """Tell whether more answers have high scores than chance explains, as after `review`."""
+    cuts = np.quantile(unlabelled, 1 - _HIGH_SHARES)
+    above = (answers[:, None] > cuts).sum(axis=0)
+    return bool(binom.sf(above - 1, len(answers), _HIGH_SHARES).min() < _SIGNIFICANCE)
 
 
-def _no_easier(normal_answers: Float64s, unlabelled: Float64s) -> bool:
+def _no_easier(normal_answers: Float64s, spam: Float64s, unlabelled: Float64s) -> bool:
     """Tell whether the normal answers score as high as the crawl's normal hosts.
 
-    Well-known good sites do not. The top scores are left out, as the crawl's spam is there.
+    Well-known good sites do not. Then too many unlabelled hosts outscore the answers, even after
+    taking away the crawl's spam, which is put at twice the share above the median spam score.
     """
-    top = np.quantile(normal_answers, _BULK)
-    ours, theirs = normal_answers[normal_answers <= top], unlabelled[unlabelled <= top]
-    if len(theirs) < len(unlabelled) / 2:
-        return False
-    is_theirs = np.arange(len(ours) + len(theirs)) >= len(ours)
-    return auc(is_theirs, np.concatenate([ours, theirs])).value < _EASIER_AUC
+    spam_share = min(2 * (unlabelled > np.median(spam)).mean(), _MOST_SPAM_SHARE)
+    cut = np.quantile(normal_answers, 1 - _TOP_SHARE)
+    normal_above = (unlabelled > cut).mean() - spam_share * (spam > cut).mean()
+    return bool(normal_above / (1 - spam_share) <= _MOST_TOP_SHARE)

@@ -106,6 +106,3 @@ def _best_auc(column: Float32s, is_spam: Bools) -> float:
     if len(values) <= min(_MOST_CODES, len(column) / _FEWEST_HOSTS_A_CODE):
         orders.append((np.bincount(ranks, is_spam) / np.bincount(ranks))[ranks])
     return max(0.5 + abs(auc(is_spam, order).value - 0.5) for order in orders)
-
-
-giveaways = leaking_columns
