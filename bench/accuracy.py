@@ -2,11 +2,11 @@
 
     python -m bench.accuracy [peers|ablation] [OPTIONS]
 
-Every method gets the same grouped folds. The default recipe searches and calibrates inside each.
+Every method gets the same grouped folds. The default recipe searches inside each.
 """
 
 import argparse
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -17,22 +17,21 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from xgboost import XGBClassifier
 
+from bench.folds import cross_validate, lead
 from bench.timing import data_folder, print_table
 from spamicity.jobs import silent
-from spamicity.model import Estimate
 from trainer.boosting import planning
 from trainer.boosting.binning import binned
 from trainer.boosting.planning import FAST_LEARNING, SLOW_LEARNING
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
 from trainer.data.reading import read_labelled
-from trainer.fitting import fit
 from trainer.measure.compare import (
     FoldScores,
     Method,
     estimator_method,
     on_ranks,
-    score_fold,
+    recipe_method,
     summarize,
 )
 from trainer.paper import ensemble as paper
@@ -42,15 +41,8 @@ from trainer.settings import Settings
 TABLES = ("joined.csv", "content.arff")
 FIRST_FOLD_SEED = 200
 """The recipe's settings were chosen on lower ones."""
-RATES = (0.002, 0.01)
-SETTINGS = Settings(jobs=1)
+SETTINGS = Settings(jobs=1, threshold=0)
 DEFAULT = "default recipe"
-
-
-def default_recipe(table: LabelledHosts, groups: np.ndarray, others: np.ndarray) -> tuple:
-    """With a threshold for each of RATES."""
-    fitted = fit(table, groups, SETTINGS)
-    return fitted.ensemble.spamicity(others), [fitted.calibration.threshold(rate) for rate in RATES]
 
 
 def peers(table: LabelledHosts) -> dict[str, Method]:
@@ -100,14 +92,14 @@ def ablations() -> dict[str, Method]:
             fitted = planning.fit(
                 subsets, boosting, SETTINGS, table.features, table.is_spam, silent
             )
-            return fitted.spamicity(others), np.nan
+            return fitted.spamicity(others.features), None
 
         return method
 
     def voted(table, groups, others):
         subsets = searched(table, groups)
         fitted = paper.ensemble(table.features, table.is_spam, subsets, seed=0, jobs=1)
-        return fitted.spamicity(others), np.nan
+        return fitted.spamicity(others.features), None
 
     return {
         "always slow learning": boosted(),
@@ -120,30 +112,7 @@ def ablations() -> dict[str, Method]:
     }
 
 
-def scores_of(
-    method: Method, table: LabelledHosts, repeats: int, cache: Path | None
-) -> Iterator[FoldScores]:
-    groups = splits.groups(table)
-    for seed in range(FIRST_FOLD_SEED, FIRST_FOLD_SEED + repeats):
-        folds = splits.folds(table.is_spam, groups, splits.FOLDS, np.random.default_rng(seed))
-        for number, held_out in enumerate(folds):
-            path = cache / f"{seed}-{number}.npz" if cache else None
-            if path and path.exists():
-                yield FoldScores(**np.load(path))
-                continue
-            result = score_fold(method, table, groups, held_out)
-            if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                np.savez(path, **vars(result))
-            yield result
-
-
 def print_ranking(by_fold: Mapping[str, list[FoldScores]]) -> None:
-    def lead(difference: Estimate) -> str:
-        bounds = f"{-difference.high:+.3f} to {-difference.low:+.3f}"
-        return f"{-difference.value:+.4f} ({bounds})" if difference.high != difference.low else ""
-
-    unlabelled = {name: [replace(t, threshold=np.nan) for t in ts] for name, ts in by_fold.items()}
     print_table(
         ["method", "AUC", "default's lead", "recall at 1%", "default's lead"],
         [
@@ -154,26 +123,7 @@ def print_ranking(by_fold: Mapping[str, list[FoldScores]]) -> None:
                 f"{row.recall_at_1_percent:.3f}",
                 lead(row.recall_difference),
             )
-            for row in summarize(unlabelled)
-        ],
-    )
-
-
-def print_false_positives(by_fold: list[FoldScores]) -> None:
-    by_rate = {
-        str(rate): [replace(each, threshold=each.threshold[index]) for each in by_fold]
-        for index, rate in enumerate(RATES)
-    }
-    print_table(
-        ["--max-fpr", "normal hosts blocked", "of the rate asked", "spam caught"],
-        [
-            (
-                row.method,
-                f"{row.normal_blocked:.3%}",
-                f"{row.normal_blocked / float(row.method):.2f}x",
-                f"{row.spam_caught:.1%}",
-            )
-            for row in summarize(by_rate)
+            for row in summarize(by_fold)
         ],
     )
 
@@ -186,21 +136,22 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="times to draw the folds")
     parser.add_argument("--cache", type=Path, help="keep scores here; delete those that go stale")
     options = parser.parse_args()
+    seeds = range(FIRST_FOLD_SEED, FIRST_FOLD_SEED + options.repeats)
     for name in options.table or TABLES:
         table = read_labelled([data_folder() / "uk2007" / name])
         methods = (
-            {DEFAULT: default_recipe} | peers(table) if options.study == "peers" else ablations()
+            {DEFAULT: recipe_method(SETTINGS)} | peers(table)
+            if options.study == "peers"
+            else ablations()
         )
         if options.only:
             methods = {label: methods[label] for label in (next(iter(methods)), options.only)}
         by_fold = {}
         for label, method in methods.items():
             cache = options.cache and options.cache / name / label
-            by_fold[label] = list(scores_of(method, table, options.repeats, cache))
+            by_fold[label] = cross_validate(method, table, seeds, cache)
         print(f"{name}, {options.repeats} x {splits.FOLDS} folds\n")
         print_ranking(by_fold)
-        if options.study == "peers":
-            print_false_positives(by_fold[DEFAULT])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
     python -m bench.page_accuracy [peers|tuning] [OPTIONS]
 
 Every method gets the same folds, grouped by domain. `tuning` tries each peer's settings on folds
-of its own, and `peers` uses the settings that did best there, for each set of pages.
+of its own, and `peers` uses the settings that did best there. So the peers are tuned for each
+set of pages, while the default recipe has the same settings for all.
 """
 
 from collections import defaultdict
@@ -12,19 +13,44 @@ from urllib.parse import urlsplit
 import numpy as np
 from fastwarc.warc import ArchiveIterator
 
-from bench.page_peers import Corpus
-from bench.timing import data_folder
+from bench.folds import cross_validate, lead
+from bench.page_peers import Corpus, fast_text, tf_idf, waterloo
+from bench.timing import data_folder, print_table
+from spamicity.columns import select
 from spamicity.pages import NAMES, Page, records_from_pages
 from trainer.data.labelled import LabelledHosts
+from trainer.measure.compare import FoldScores, Method, recall_at, recipe_method, summarize
+from trainer.settings import Settings
 
 SETS = ("seo2017", "hplt")
-TUNING_SEED = 0
+TUNING_SEED, FIRST_FOLD_SEED = 0, 100
+SETTINGS = Settings(jobs=1)
+
+PEERS = {
+    "Waterloo": waterloo,
+    "tf-idf of words": tf_idf,
+    "tf-idf of characters": partial(tf_idf, counts="character_counts"),
+    "fastText": fast_text,
+}
+_TF_IDF_GRID = {"c": (10, 100, 1000), "weight": ("balanced", None)}
+GRIDS = {
+    "Waterloo": {"rate": (0.0005, 0.002, 0.008, 0.03), "passes": (1, 3, 10)},
+    "tf-idf of words": _TF_IDF_GRID,
+    "tf-idf of characters": _TF_IDF_GRID,
+    "fastText": {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
+}
+TUNED = {}
 
 
-def read(name: str, page_bytes: int | None = None) -> tuple[LabelledHosts, Corpus]:
-    """Read a set's labelled hosts, as our records and as pages. Pages may be cut short."""
+def read(name: str, hosts: int | None, page_bytes: int | None) -> tuple[LabelledHosts, Corpus]:
+    """Read a set as our records and as pages, or a sample of it with its pages cut short."""
     folder, pages = data_folder() / "pages", defaultdict(list)
     labels = dict(map(str.split, (folder / f"{name}-labels.txt").read_text().splitlines()))
+    if hosts:
+        shuffled = np.random.default_rng(0).permutation(list(labels)).tolist()
+        spam = [host for host in shuffled if labels[host] == "spam"][: hosts // 10]
+        normal = [host for host in shuffled if labels[host] != "spam"][: hosts - len(spam)]
+        labels = {host: labels[host] for host in sorted(spam + normal)}
     with (folder / f"{name}.warc.gz").open("rb") as file:
         for record in ArchiveIterator(file):
             url, body = record.headers["WARC-Target-URI"], record.reader.read()[:page_bytes]
@@ -38,3 +64,95 @@ def read(name: str, page_bytes: int | None = None) -> tuple[LabelledHosts, Corpu
         terms=tuple(record.get("terms", "").encode() for record in records),
     )
     return table, Corpus([[page.body for page in pages[host]] for host in labels], table.is_spam)
+
+
+def peer_method(peer, settings: dict, whole: LabelledHosts, corpus: Corpus) -> Method:
+    row_of = {host: row for row, host in enumerate(whole.hosts)}
+
+    def method(table, groups, others):
+        rows = (np.array([row_of[host] for host in part.hosts]) for part in (table, others))
+        return peer(corpus, *rows, **settings), None
+
+    return method
+
+
+def without_names_and_counts(table, groups, others):
+    """Keep only the home page's statistics, as a mean or a spread shows if there are more pages."""
+    names = tuple(name for name in NAMES if name.startswith("home_"))
+    table, others = (
+        replace(part, names=names, features=select(part.features, NAMES, names))
+        for part in (table, others)
+    )
+    return recipe_method(SETTINGS)(table, groups, others)
+
+
+def methods(name: str, table: LabelledHosts, corpus: Corpus) -> dict[str, Method]:
+    return {
+        "default recipe": recipe_method(SETTINGS),
+        "without names and page counts": without_names_and_counts,
+        "without terms": recipe_method(SETTINGS, use_terms=False),
+        **{p: peer_method(PEERS[p], TUNED[name][p], table, corpus) for p in PEERS},
+    }
+
+
+def print_tuning(table: LabelledHosts, corpus: Corpus, skipped: list[str]) -> None:
+    def rows():
+        for peer in (peer for peer in PEERS if peer not in skipped):
+            for values in product(*GRIDS[peer].values()):
+                settings = dict(zip(GRIDS[peer], values, strict=True))
+                method = peer_method(PEERS[peer], settings, table, corpus)
+                (result,) = summarize({peer: cross_validate(method, table, [TUNING_SEED])})
+                yield peer, settings, f"{result.average_precision:.3f}"
+
+    print_table(["method", "settings", "average precision"], rows())
+
+
+def print_results(by_fold: dict[str, list[FoldScores]]) -> None:
+    def rows():
+        for result, folds in zip(summarize(by_fold), by_fold.values(), strict=True):
+            strict = np.mean([recall_at(fold.is_spam, fold.scores, 0.002) for fold in folds])
+            yield (
+                result.method,
+                f"{result.average_precision:.3f}",
+                lead(result.average_precision_difference),
+                f"{result.recall_at_1_percent:.3f}",
+                lead(result.recall_difference),
+                f"{strict:.3f}",
+            )
+
+    print_table(["method", "average precision", "lead", "recall at 1%", "lead", "at 0.2%"], rows())
+    for result in summarize(by_fold):
+        if result.spam_caught is not None:
+            shares = (
+                f"{result.spam_caught:.1%} of spam, {result.normal_blocked:.3%} of normal hosts"
+            )
+            print(f"The spam label, {result.method}: {shares}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", nargs="?", choices=["peers", "tuning"], default="peers")
+    parser.add_argument("--set", action="append", choices=SETS, help="may be repeated")
+    parser.add_argument("--skip", action="append", default=[], help="a method; may be repeated")
+    parser.add_argument("--hosts", type=int, help="take a sample, of which a tenth is spam")
+    parser.add_argument("--page-bytes", type=int, help="cut every page to this length")
+    parser.add_argument("--repeats", type=int, default=3, help="times to draw the folds")
+    parser.add_argument("--cache", type=Path, help="keep scores here; delete those that go stale")
+    options = parser.parse_args()
+    seeds = range(FIRST_FOLD_SEED, FIRST_FOLD_SEED + options.repeats)
+    for name in options.set or SETS:
+        table, corpus = read(name, options.hosts, options.page_bytes)
+        print(f"\n{name}: {len(table.is_spam):,} hosts, {table.is_spam.sum()} spam\n")
+        if options.study == "tuning":
+            print_tuning(table, corpus, options.skip)
+            continue
+        by_fold, variant = {}, f"{name}-{options.hosts}-{options.page_bytes}"
+        for label, method in methods(name, table, corpus).items():
+            if label not in options.skip:
+                cache = options.cache and options.cache / variant / label
+                by_fold[label] = cross_validate(method, table, seeds, cache)
+        print_results(by_fold)
+
+
+if __name__ == "__main__":
+    main()

@@ -70,10 +70,11 @@ class Corpus:
         return [vectorizer.fit_transform(f"{head} {text}"[:3000] for head, text in texts)]
 
 
-def waterloo(corpus, training, held_out, *, rate=0.002, passes=1, pooling=np.max):
+def waterloo(corpus, training, held_out, *, rate=0.002, passes=1):
     """Cormack, Smucker and Clarke's filter (arXiv 1004.5168), with the classes balanced.
 
-    It is online logistic regression on which byte 4-grams occur in the start of a page.
+    It is online logistic regression on which byte 4-grams occur in the start of a page. A host
+    gets its highest page's score, which did better than the mean.
     """
     rng, weights = np.random.default_rng(0), np.zeros(WATERLOO_WEIGHTS, np.float32)
     for _ in range(passes):
@@ -81,7 +82,7 @@ def waterloo(corpus, training, held_out, *, rate=0.002, passes=1, pooling=np.max
             for grams in corpus.byte_grams[row]:
                 _descend(weights, grams, corpus.is_spam[row], rate)
     by_page = ([weights[grams].sum() for grams in corpus.byte_grams[row]] for row in held_out)
-    return np.array([pooling(scores) for scores in by_page])
+    return np.array([max(scores) for scores in by_page])
 
 
 def tf_idf(corpus, training, held_out, *, counts="word_counts", c=10, weight="balanced"):
@@ -98,7 +99,7 @@ def tf_idf(corpus, training, held_out, *, counts="word_counts", c=10, weight="ba
     return model.fit(matrix[training], corpus.is_spam[training]).decision_function(matrix[held_out])
 
 
-def fast_text(corpus, training, held_out, *, epoch=10, lr=0.5, pairs=False, subwords=0, words=500):
+def fast_text(corpus, training, held_out, *, epoch=10, lr=0.5, extra=None, words=500):
     """fastText on the head, the linked domains and the first words of the text, balanced."""
 
     def line(row):
@@ -106,6 +107,7 @@ def fast_text(corpus, training, held_out, *, epoch=10, lr=0.5, pairs=False, subw
         return " ".join([*(f"^{word}" for word in head[:100]), *link[:50], *text[:words]])
 
     rows = _balanced(corpus.is_spam, training, np.random.default_rng(0))
+    subword_length = 4 if extra == "subwords" else 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "hosts.txt")
         path.write_text("".join(f"__label__{corpus.is_spam[row]:d} {line(row)}\n" for row in rows))
@@ -113,9 +115,9 @@ def fast_text(corpus, training, held_out, *, epoch=10, lr=0.5, pairs=False, subw
             str(path),
             epoch=epoch,
             lr=lr,
-            wordNgrams=1 + pairs,
-            minn=subwords,
-            maxn=subwords,
+            wordNgrams=2 if extra == "pairs" else 1,
+            minn=subword_length,
+            maxn=subword_length,
             dim=16,
             bucket=500_000,
             thread=1,

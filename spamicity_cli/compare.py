@@ -1,20 +1,33 @@
+"""Cross-validate several methods on one table: `spamicity compare`."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import orjson
 
 from spamicity.model import Estimate
-from spamicity_cli.console import progress_display
+from spamicity_cli.console import notice, progress_display
 from spamicity_cli.options import TableOptions
 from spamicity_cli.training_options import FittingOptions
 
 if TYPE_CHECKING:
     from trainer.measure.compare import MethodResult
 
-_HEADER = ("Method", "AUC", "vs first", "Recall at 1%", "vs first", "Caught", "Blocked")
+_HEADER = (
+    "Method",
+    "AUC",
+    "vs first",
+    "AP",
+    "vs first",
+    "Recall at 1%",
+    "vs first",
+    "Caught",
+    "Blocked",
+)
 _KEY = """\
 Means over {folds} held-out folds. "vs first" is the difference from the first row, with its 95%
-interval. Recall at 1% is the share of spam caught where 1% of normal hosts are blocked.
+interval. AP is the average precision.
+Recall at 1% is the share of spam caught where 1% of normal hosts are blocked.
 Caught and Blocked are the shares of spam and of normal hosts that a recipe labels spam."""
 
 
@@ -44,6 +57,8 @@ def compare(
 
     settings = fitting.settings()
     hosts = table.read(data)
+    if hosts.unlabelled:
+        notice(f"Hosts left out, as they have no label: {len(hosts.unlabelled):,}.")
     with progress_display() as progress:
         results = trainer.measure.compare.compare(hosts, settings, repeats, progress)
     folds = repeats * trainer.data.splits.FOLDS
@@ -66,6 +81,8 @@ def _cells(result: "MethodResult", is_first: bool) -> tuple[str, ...]:
         result.method,
         f"{result.auc:.3f}",
         difference(result.auc_difference),
+        f"{result.average_precision:.3f}",
+        difference(result.average_precision_difference),
         f"{result.recall_at_1_percent:.3f}",
         difference(result.recall_difference),
         "" if result.spam_caught is None else f"{result.spam_caught:.1%}",

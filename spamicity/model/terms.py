@@ -67,7 +67,7 @@ class TermWeights:
 
     def __post_init__(self) -> None:
         keys, weights = self.keys, self.weights
-        if (keys.dtype, weights.dtype, keys.ndim) != (np.uint32, np.float32, 1):
+        if keys.dtype != np.uint32 or weights.dtype != np.float32 or keys.ndim != 1:
             raise BadModel("the term weights are not flat arrays of uint32 and float32")
         if keys.shape != weights.shape or not np.isfinite(weights).all():
             raise BadModel("the term weights do not have one finite number for each term")

@@ -9,11 +9,8 @@ from trainer.boosting import planning
 
 @pytest.fixture
 def hosts(tmp_path, monkeypatch):
-    for name in (
-        "SLOW_LEARNING",
-        "FAST_LEARNING",
-        "FITNESS_MODEL",
-    ):
+    # Twenty full trainings would be slow.
+    for name in ("SLOW_LEARNING", "FAST_LEARNING", "FITNESS_MODEL"):
         monkeypatch.setattr(planning, name, replace(getattr(planning, name), sets=2))
     return write_csv(tmp_path / "hosts.csv", noisy_table(150, features=3, shift=2))
 
@@ -36,6 +33,16 @@ def test_compare_prints_the_chosen_recipe_first_and_says_where_it_cut_a_search_s
     assert status == 0
     assert out.splitlines()[1].startswith("paper recipe, selector immune, 10 generations  0.9")
     assert "Means over 5 held-out folds" in out
+
+
+def test_compare_shows_what_the_terms_add(cli, hosts):
+    lines = hosts.read_text().splitlines()
+    words = ("text: pills" if line.endswith("spam") else "text: news" for line in lines[1:])
+    hosts.write_text("\n".join(map(",".join, zip(lines, ["terms", *words], strict=True))))
+    _, out, _ = cli("compare", hosts, "--json", "--max-fpr", 0.05, "--generations", 1)
+    aucs = {row["method"]: row["auc"] for row in json.loads(out)["methods"]}
+    assert aucs["default recipe, selector immune"] == 1 > aucs["default recipe without the terms"]
+    assert aucs["tf-idf logistic regression on the terms"] == 1
 
 
 def test_compare_refuses_a_table_that_train_would_refuse(cli, tmp_path):

@@ -15,14 +15,15 @@ def test_the_interval_over_folds_is_nadeau_and_bengios():
     assert (estimate.low, estimate.high) == pytest.approx((2 - margin, 2 + margin), abs=1e-3)
 
 
-def test_results_pair_each_method_with_the_first_and_leave_a_tie_unblocked():
+def test_results_pair_each_method_with_the_first():
     is_spam = np.array([False, False, True, True])
     first, second = summarize(
         {
-            "good": [FoldScores(is_spam, np.array([0, 1, 2, 3]), 2)] * 5,
-            "poor": [FoldScores(is_spam, np.array([0, 2, 1, 3]), np.nan)] * 5,
+            "good": [FoldScores(is_spam, np.array([0, 1, 2, 3]), np.arange(4) > 2)] * 5,
+            "poor": [FoldScores(is_spam, np.array([0, 2, 1, 3]))] * 5,
         }
     )
     assert (first.auc, first.spam_caught, first.normal_blocked) == (1, 0.5, 0)
     assert (second.auc_difference.value, second.recall_difference.value) == (-0.25, -0.5)
+    assert second.average_precision_difference.value == pytest.approx(-1 / 6)
     assert second.spam_caught is None
