@@ -7,7 +7,12 @@ of its own, and `peers` uses the settings that did best there. So the peers are 
 set of pages, while the default recipe has the same settings for all.
 """
 
+import argparse
 from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np

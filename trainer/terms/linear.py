@@ -3,9 +3,6 @@
 The scaling is Wang and Manning's ("Baselines and Bigrams", 2012). It lets a term that leans
 strongly to one class take a large weight for a small penalty. Least squares ranked held-out hosts
 better than the logistic or hinge loss did, as it keeps learning from every normal host.
-
-Normal hosts are 0 and spam is 1, with no intercept. So a host whose terms are unknown, such as one
-in another language, gets the margin of a normal host.
 """
 
 import numpy as np
@@ -16,16 +13,16 @@ from spamicity.kernels import Bools, Float32s, Float64s
 from spamicity.model.terms import TermWeights
 from trainer.terms.matrix import FEWEST_HOSTS, TermMatrix
 
-PENALTY = 0.2
+PENALTY = 0.1
 """The ridge penalty, for rows whose mean squared length is 1."""
-LEAST_SCALE = 0.5
+LEAST_SCALE = 1.0
 """The scale of a term that is equally common in both classes."""
 _TOLERANCE = 0.01
 _MOST_ITERATIONS = 40
 
 
 def learn_weights(matrix: TermMatrix, is_spam: Bools) -> TermWeights:
-    """Fit weights whose margins are near 0 for normal hosts, and higher for spam."""
+    """Fit weights whose margins rank spam higher. The intercept is left to the caller."""
     values = matrix.values
     scales = _scales(values, is_spam)
     data = scales[values.indices]
@@ -35,7 +32,6 @@ def learn_weights(matrix: TermMatrix, is_spam: Bools) -> TermWeights:
         return TermWeights(matrix.keys[:0], scales[:0])
     ridge = Ridge(
         PENALTY * mean_square,
-        fit_intercept=False,
         solver="sparse_cg",
         tol=_TOLERANCE,
         max_iter=_MOST_ITERATIONS,
