@@ -8,6 +8,7 @@ import gc
 import struct
 import sys
 from operator import itemgetter
+from pathlib import Path
 from time import monotonic
 
 import numpy as np
@@ -21,11 +22,47 @@ from spamicity.verdicts import LABELS
 
 _SECONDS_BETWEEN_COMMITS = 0.2  # As in `serve`.
 _THROUGHPUT_LINGER_MS = 20
+_TERMS_AT_ONCE = 64  # Their arrays then stay in the processor's cache.
 _BAD_RECORD = (ValueError, KeyError, TypeError, struct.error, BadHost)
 _SAFE_WRITES = {"enable.idempotence": True, "acks": "all", "partitioner": "murmur2_random"}
 _SAFE_READS = {"auto.offset.reset": "earliest", "isolation.level": "read_committed"}
 # librdkafka otherwise rests a whole second whenever its queue has filled.
 _QUICK_FETCHES = {"fetch.queue.backoff.ms": 5, "max.partition.fetch.bytes": 4 << 20}
+
+
+class TermModel:
+    """The term weights, in a dict for each field of words and in one array for the markup."""
+
+    def __init__(self, path: Path) -> None:
+        weights = orjson.loads(path.read_bytes())
+        markup = weights.pop("markup")
+        self._getters = {field: tokens.get for field, tokens in weights.items()}
+        self._markup = np.zeros(1 << 21, np.float32)
+        self._markup[self._places(" ".join([*markup, ""]))] = list(markup.values())
+
+    def margins(self, texts: list[str]) -> np.ndarray:
+        margins, markups = [], []
+        for text in texts:
+            words, _, markup = text.partition("markup: ")
+            field, *parts = words.split(": ")
+            margin = 0.0
+            for part in parts:
+                *tokens, next_field = part.split(" ")
+                total = sum(filter(None, map(self._getters[field], tokens)))
+                margin += total * (len(tokens) + 16) ** -0.25
+                field = next_field
+            margins.append(margin)
+            markups.append(markup)
+        counts = (np.fromiter(map(len, markups), np.int64) + 1) // 4
+        weights = self._markup.take(self._places(" ".join([*markups, ""])))
+        totals = np.add.reduceat(weights, counts.cumsum() - counts, dtype=np.float64)
+        return margins + totals * (counts + 16) ** -0.25
+
+    @staticmethod
+    def _places(tokens: str) -> np.ndarray:
+        """Number each token of three ASCII characters and a space."""
+        words = np.frombuffer(tokens.encode(), np.uint32)
+        return words & 0x7F | words >> 1 & 0x3F80 | words >> 2 & 0x1FC000
 
 
 class OnnxModel:
@@ -34,12 +71,16 @@ class OnnxModel:
         self.manifest, self._trees = model.manifest, len(model.forest.roots)
         self._run = onnx_session(model, only_used=True).run
         self._width = len(model.used_features)
+        self.terms = TermModel(Path(registry, "weights.json")) if model.uses_terms else None
         self.pick = itemgetter(*model.used_features)
         self.pack = struct.Struct(f"{self._width}f").pack
 
-    def score(self, rows: bytes) -> tuple[list[int], list[float]]:
+    def score(self, rows: bytes, texts=()) -> tuple[list[int], list[float]]:
         features = np.frombuffer(rows, np.float32).reshape(-1, self._width)
         totals = self._run(None, {"features": features})[0].ravel().astype(np.float64)
+        for start in range(0, len(texts), _TERMS_AT_ONCE):
+            part = slice(start, start + _TERMS_AT_ONCE)
+            totals[part] += self.terms.margins(texts[part])
         scores = totals / self._trees if self.manifest.leaves == "votes" else np.tanh(totals / 2)
         labels = (scores > 0).astype(int) + (scores > self.manifest.threshold)
         return labels.tolist(), scores.tolist()
@@ -62,16 +103,18 @@ def confluent(model: OnnxModel, bootstrap: str, source: str, name: str, linger_m
         messages = consumer.consume(1 if quick else 4096, 0.1)
         if quick and messages:
             messages += consumer.consume(4096, 0)
-        rows, envelopes = [], []
+        rows, envelopes, texts = [], [], []
         for message in messages:
             try:
                 record = orjson.loads(message.value())
                 host = canonical_host(record["host"])
                 rows.append(pack(*pick(record["features"])))
+                if model.terms:
+                    texts.append(record["terms"])
                 envelopes.append((host, record.get("id"), message.timestamp()[1]))
             except _BAD_RECORD as error:
                 produce(dead_topic, message.value(), message.key(), headers={"why": repr(error)})
-        labels, scores = model.score(b"".join(rows)) if rows else ((), ())
+        labels, scores = model.score(b"".join(rows), texts) if rows else ((), ())
         for (host, id, time), label, score in zip(envelopes, labels, scores, strict=True):
             verdict = {
                 "host": host,

@@ -4,6 +4,7 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import orjson
 from confluent_kafka import Consumer, TopicPartition
 from cyclopts import run
 
-from bench import models, services
+from bench import crawl, models, services
 from bench.timing import print_table, spread
 from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
@@ -19,6 +20,7 @@ from tests.kafka import clients
 
 _IN_FULL = ("default-96", "paper-96")
 """The cases that also have Quix Streams, overrides and bad records."""
+_VALUES_IN_A_CRAWL_RECORD = 400
 _WARM_UP_SHARE = 0.1
 _PEER = "confluent-kafka + orjson + ONNX Runtime"
 
@@ -37,64 +39,82 @@ def main(
         "paper-139",
         "default-274",
         "paper-274",
+        "crawl",
     ),
     rounds: int = 3,
     values: int = 30_000_000,
     only: str = "",
 ) -> None:
-    """Each case is RECIPE-FEATURES, and its backlog holds about `values` numbers."""
+    """A case is RECIPE-FEATURES, with about `values` numbers in its backlog, or else `crawl`."""
     with services.broker() as bootstrap:
         for case in cases:
-            recipe, features = case.split("-")
-            count = values // int(features)
-            print(f"{recipe} model, {features} features, {count:,} records:\n")
-            results = _race(bootstrap, recipe, int(features), count, rounds, case in _IN_FULL, only)
+            with ExitStack() as stack:
+                backlog = partial(_backlog, stack, bootstrap)
+                if case == "crawl":
+                    count = values // _VALUES_IN_A_CRAWL_RECORD
+                    registry, contenders = crawl.trained(), _crawl_contenders(backlog, count)
+                else:
+                    recipe, features = case.split("-")
+                    count = values // int(features)
+                    registry = models.trained(recipe, int(features))
+                    table, in_full = models.table(int(features)), case in _IN_FULL and not only
+                    contenders = _contenders(stack, backlog, registry, table, count, in_full)
+                print(f"{case}, {count:,} records:\n")
+                results = _race(bootstrap, registry, contenders, count, rounds, only)
             header = "service", "records/s", "CPU µs a record", "peak MB", "against the first peer"
             print_table(header, (_row(name, results) for name in results))
 
 
-def _race(bootstrap, recipe, features, count, rounds, in_full, only) -> dict[str, list[Result]]:
-    registry, table = models.trained(recipe, features), models.table(features)
+def _backlog(stack: ExitStack, bootstrap: str, records) -> str:
+    name = clients.unique("backlog")
+    stack.enter_context(services.topics(bootstrap, name))
+    clients.produce(bootstrap, name, records, {"linger.ms": 50})
+    return name
+
+
+def _crawl_contenders(backlog, count: int) -> dict[str, tuple]:
+    records = backlog(crawl.json_records(count))
+    return {_PEER: ("confluent", records), "Spamicity": ("spamicity", records)}
+
+
+def _contenders(stack, backlog, registry, table, count, in_full) -> dict[str, tuple]:
+    """Give each contender's kind of service, its input topic and its options."""
     encoder = PackedEncoder(table.names)
     Registry(registry).save_layout(encoder.layout)
-    with ExitStack() as stack:
-
-        def backlog(records):
-            name = clients.unique("backlog")
-            stack.enter_context(services.topics(bootstrap, name))
-            clients.produce(bootstrap, name, records, {"linger.ms": 50})
-            return name
-
-        clean = backlog(services.json_records(table, count))
-        packed = backlog(services.packed_records(encoder, table, count))
-        contenders = {
-            _PEER: ("confluent", clean),
-            "Spamicity": ("spamicity", clean),
-            "Spamicity, packed": ("spamicity", packed),
+    clean = backlog(services.json_records(table, count))
+    packed = backlog(services.packed_records(encoder, table, count))
+    contenders = {
+        _PEER: ("confluent", clean),
+        "Spamicity": ("spamicity", clean),
+        "Spamicity, packed": ("spamicity", packed),
+    }
+    if in_full:
+        dirty = backlog(services.json_records(table, count, bad_one_in=100))
+        rules = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "overrides.txt"
+        rules.write_text("".join(f"*.site-{number}.co.uk allow\n" for number in range(10_000)))
+        contenders |= {
+            "Spamicity, 10,000 overrides": ("spamicity", clean, "--overrides", rules),
+            "first peer, 1% bad": ("confluent", dirty),
+            "Spamicity, 1% bad": ("spamicity", dirty),
+            "Quix Streams + ONNX Runtime": ("quix", clean),
         }
-        if in_full:
-            dirty = backlog(services.json_records(table, count, bad_one_in=100))
-            rules = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "overrides.txt"
-            rules.write_text("".join(f"*.site-{number}.co.uk allow\n" for number in range(10_000)))
-            contenders |= {
-                "Spamicity, 10,000 overrides": ("spamicity", clean, "--overrides", rules),
-                "first peer, 1% bad": ("confluent", dirty),
-                "Spamicity, 1% bad": ("spamicity", dirty),
-                "Quix Streams + ONNX Runtime": ("quix", clean),
-            }
-        results = {name: [] for name in contenders if name == _PEER or only in name}
-        outputs = {}
-        for number in range(rounds):
-            for name in results:
-                kind, source, *options = contenders[name]
-                with (
-                    services.group(bootstrap) as group,
-                    services.service(kind, registry, bootstrap, source, group, *options) as running,
-                ):
-                    results[name].append(_drain(bootstrap, running, count))
-                    if number == 0:
-                        verdicts = _verdicts(bootstrap, running)
-                        _check_equal(outputs.setdefault("bad" in name, verdicts), verdicts)
+    return contenders
+
+
+def _race(bootstrap, registry, contenders, count, rounds, only) -> dict[str, list[Result]]:
+    results = {name: [] for name in contenders if name == _PEER or only in name}
+    outputs = {}
+    for number in range(rounds):
+        for name in results:
+            kind, source, *options = contenders[name]
+            with (
+                services.group(bootstrap) as group,
+                services.service(kind, registry, bootstrap, source, group, *options) as running,
+            ):
+                results[name].append(_drain(bootstrap, running, count))
+                if number == 0:
+                    verdicts = _verdicts(bootstrap, running)
+                    _check_equal(outputs.setdefault("bad" in name, verdicts), verdicts)
     return results
 
 
@@ -124,8 +144,11 @@ def _verdicts(bootstrap: str, running: services.Running) -> dict:
 
 
 def _check_equal(expected: dict, verdicts: dict) -> None:
-    """ONNX Runtime adds in float32, so its scores differ in the last places."""
-    assert verdicts.keys() == expected.keys()
+    """ONNX Runtime adds in float32, so its scores differ in the last places.
+
+    The peers also score the few records that `serve` finds out of range.
+    """
+    assert len(expected.keys() - verdicts.keys()) < len(expected) / 1000
     for id, (*placed_and_labelled, score) in verdicts.items():
         assert tuple(placed_and_labelled) == expected[id][:-1], id
         assert abs(score - expected[id][-1]) < 1e-4, id
