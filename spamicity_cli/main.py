@@ -17,8 +17,8 @@ EXIT_USAGE = 2
 EXIT_INTERRUPTED = 130
 
 COMMANDS = {
-    "demo": "Train, stream and swap a model, on synthetic hosts and an embedded broker.",
-    "generate": "Write a table of synthetic labelled hosts, to try things on.",
+    "demo": "Show the path from pages to verdicts, on synthetic sites and an embedded broker.",
+    "generate": "Write synthetic hosts or sites, to try things on.",
     "extract": "Turn web archives into one record a host.",
     "train": "Train a model on labelled hosts and publish it to a registry.",
     "evaluate": "Measure a model on labelled hosts.",
@@ -26,6 +26,7 @@ COMMANDS = {
     "retrain": "Train a candidate, and promote it only if it is no worse.",
     "models": "List, show, promote, roll back, shadow and prune models.",
     "score": "Write a JSON verdict for each row of a file.",
+    "ingest": "Turn the pages on a Kafka topic into host records.",
     "serve": "Label the host records on a Kafka topic.",
     "send": "Send a file's rows to Kafka as host records.",
     "replay": "Return dead letters to the input topic.",
@@ -39,8 +40,7 @@ COMMANDS = {
 _MODULES_OF_EXTRAS = {
     "cluster": ("dask", "distributed"),
     "crawl": ("aiohttp", "backports", "fastwarc", "isal", "w3lib", "xxhash"),
-    "demo": ("confluent_kafka",),
-    "ingest": ("quixstreams",),
+    "ingest": ("confluent_kafka", "quixstreams", "rocksdict"),
     "lookup": ("httptools", "starlette", "uvicorn"),
     "msk": ("aws_msk_iam_sasl_signer",),
     "report": ("jinja2", "matplotlib"),
