@@ -24,7 +24,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 # Every module must import with each library at the lowest version that pyproject.toml allows.
 lowest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .cache/lowest
-	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable '.[all]'
+	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable '.[all,scrapy]'
 	.cache/lowest/bin/python tests/import_everything.py
 
 bounds: $(VENV)/.test

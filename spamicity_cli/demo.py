@@ -1,5 +1,6 @@
 """Show the whole path on synthetic sites: `spamicity demo`."""
 
+import logging
 import tempfile
 from collections import Counter
 from contextlib import ExitStack
@@ -70,6 +71,7 @@ def demo(
 
         notice(f"Streaming {len(scenario.streamed):,} unseen hosts and one broken record.")
         log_as_json("warning")
+        logging.captureWarnings(True)  # The stream engine's imports warn.
         verdicts, dead_letters = run_demo_stream(kafka, registry, scenario.streamed, second)
     _report(scenario.is_spam, verdicts, dead_letters)
 

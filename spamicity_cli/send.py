@@ -12,8 +12,16 @@ from spamicity_cli.console import notice
 from spamicity_cli.kafka_options import KafkaOptions, run_with_kafka
 from spamicity_cli.main import EXIT_FAILED
 from spamicity_cli.options import HostColumnOption
+from stream.ingest.settings import PAGES_TOPIC_CONFIG, IngestSettings
 from stream.kafka.connection import KafkaSettings, TopicSettings
-from stream.send import Encoding, json_encoding, packed_encoding, send_records, table_records
+from stream.send import (
+    Encoding,
+    json_encoding,
+    packed_encoding,
+    page_messages,
+    send_records,
+    table_records,
+)
 
 
 def send(
@@ -21,6 +29,7 @@ def send(
     /,
     *,
     topic: Annotated[str | None, Parameter(alias="--input-topic")] = None,
+    pages: bool = False,
     packed: bool = False,
     registry: Annotated[str | None, Parameter(env_var="SPAMICITY_REGISTRY")] = None,
     host_column: HostColumnOption = None,
@@ -36,11 +45,21 @@ def send(
         CSV, TSV, ARFF, JSON Lines or Parquet files, or folders of them.
     topic
         The topic, created if it is missing. By default SPAMICITY_INPUT_TOPIC or host-features.
+    pages
+        The files hold a page on each line, as {"url": ..., "html": ...}. They go to `ingest`'s
+        topic, by default SPAMICITY_PAGES_TOPIC or pages.
     packed
         Send packed float32 records, which are smaller and quicker to score than JSON.
     registry
         The service's registry, where --packed stores the names of the columns.
     """
+    if pages:
+        topic = (IngestSettings(pages_topic=topic) if topic else IngestSettings()).pages_topic
+        sending = send_records(
+            kafka or KafkaSettings(), topic, page_messages(files), PAGES_TOPIC_CONFIG
+        )
+        print(f"Pages sent to {topic}: {run_with_kafka(sending):,}")
+        return 0
     topic = (TopicSettings() if topic is None else TopicSettings(input_topic=topic)).input_topic
     failed = 0
 

@@ -1,8 +1,11 @@
-"""Encode a table's rows as host records, and put them on the input topic."""
+"""Put a table's rows on the input topic as host records, or pages on the pages topic."""
 
+import codecs
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
+
+import fsspec
 
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Float32s
@@ -21,7 +24,7 @@ from stream.forwarding import hosts_if_finished
 from stream.kafka.connection import KafkaSettings, check_connection
 from stream.kafka.delivery import Outgoing
 from stream.kafka.partitioning import partitions_of
-from stream.kafka.topics import INPUT_TOPIC_CONFIG, ensure_topics
+from stream.kafka.topics import INPUT_TOPIC_CONFIG, TopicConfig, ensure_topics
 from stream.kafka.writing import open_writer
 
 _BYTES_A_CHUNK = 4 << 20
@@ -93,7 +96,22 @@ def table_records(
         notice(message)
 
 
-async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outgoing]) -> int:
+def page_messages(paths: Iterable[Path]) -> Iterator[Outgoing]:
+    """Give each line of JSON Lines files as it is. `ingest` reports those that are no pages."""
+    for path in paths:
+        with fsspec.open(str(path), compression="infer") as file:
+            for number, line in enumerate(file):
+                page = line.removeprefix(codecs.BOM_UTF8).strip()
+                if page:  # The key only spreads the pages over the partitions.
+                    yield b"%d" % number, page, []
+
+
+async def send_records(
+    kafka: KafkaSettings,
+    topic: str,
+    messages: Iterable[Outgoing],
+    config: TopicConfig = INPUT_TOPIC_CONFIG,
+) -> int:
     """Stream messages to their keys' partitions, and count them once they are acknowledged.
 
     A missing topic is created, but only when there is something to put in it.
@@ -103,7 +121,7 @@ async def send_records(kafka: KafkaSettings, topic: str, messages: Iterable[Outg
     chunk = next(chunks, None)
     if not chunk:
         return 0
-    await ensure_topics(kafka, {topic: INPUT_TOPIC_CONFIG})
+    await ensure_topics(kafka, {topic: config})
     partitions_of([b""], 1)  # Compiling it must not count against the broker's deadline.
     sent = 0
     async with open_writer(kafka, topic) as writer:

@@ -159,3 +159,12 @@ def test_a_json_record_is_sent_clean_or_reported(tmp_path, change, is_sent):
 
     assert [(key, json.loads(value)) for key, value, _ in sent] == [(b"a.test", record)] * is_sent
     assert len(bad) == (not is_sent)
+
+
+def test_pages_are_sent_as_they_are_even_if_they_are_large(cli, broker, tmp_path):
+    pages = [b'{"url": "http://a.example/", "html": "%b"}' % (b"x" * size) for size in (1, 2 << 20)]
+    (tmp_path / "pages.jsonl").write_bytes(b"\xef\xbb\xbf" + b"\r\n\r\n".join(pages))
+    topic = unique("pages")
+    options = ["--pages", "--topic", topic, "--bootstrap", broker.bootstrap]
+    assert cli("send", tmp_path / "pages.jsonl", *options).out == f"Pages sent to {topic}: 2\n"
+    assert {record.value for record in read_topic(broker.bootstrap, topic)} == set(pages)
