@@ -65,7 +65,8 @@ class BrokerMonitor:
             if reached_at - checked_at > _SECONDS_BETWEEN_SETTINGS_CHECKS:
                 checked_at = reached_at
                 with suppress(KafkaError, TimeoutError):
-                    await asyncio.wait_for(self._check_settings(client), _SECONDS_TO_ANSWER)
+                    async with asyncio.timeout(_SECONDS_TO_ANSWER):
+                        await self._check_settings(client)
 
     async def report_lag(self, client: AIOKafkaClient, session: Session) -> int | None:
         """Set the lag gauges, and return their total. It is None if some leader does not answer."""
@@ -110,10 +111,8 @@ class BrokerMonitor:
         self._metrics.topic_misconfigured.clear()
         for problem in problems:
             self._metrics.topic_misconfigured.labels(problem.topic, problem.setting).set(1)
-            if (problem.topic, problem.setting) == (
-                self._names.dead_letter_topic,
-                "cleanup.policy",
-            ):
+            is_of_letters = problem.topic == self._names.dead_letter_topic
+            if is_of_letters and problem.setting == "cleanup.policy":
                 raise SpamicityError(
                     f"{problem.topic} is compacted, so it would drop dead letters: "
                     "set its cleanup.policy to delete"

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
+    """Starts a new session, with new clients, after each fault."""
+
     def __init__(self, config: Config, state: ServiceState) -> None:
         self._config, self._state = config, state
         self._monitor = BrokerMonitor(config.topics, state)
@@ -90,7 +92,7 @@ class Supervisor:
             log.info("connected", extra={"topic": topics.input_topic})
             await session.run(stopping, self._monitor.run(kafka, producer.client, session))
         except Exception:
-            # Sessions that fail at once would never get to this.
+            # A session that fails at once would otherwise never report its lag.
             await self._monitor.report_lag(producer.client, session)
             raise
         finally:

@@ -341,7 +341,7 @@ def committed_note(rig):
     return place.metadata
 
 
-def test_an_input_topic_made_again_during_a_pause_is_read_from_its_start(broker, tmp_path):
+def test_an_input_topic_made_again_during_a_pause_or_a_stop_is_read_whole(broker, tmp_path):
     with Rig(broker.bootstrap, tmp_path, Topics.created(broker.bootstrap, 1)) as rig:
         send_hosts(rig, hosts("old", 100))
         replica = rig.replica()
@@ -355,6 +355,10 @@ def test_an_input_topic_made_again_during_a_pause_is_read_from_its_start(broker,
         assert replica.metric("topics_recreated_total", role="input") == 1
         assert replica.stop() == 0
         assert orjson.loads(committed_note(rig))["topic_id"] != orjson.loads(old_note)["topic_id"]
+        clients.recreate_topic(rig.bootstrap, rig.topics.input)
+        send_hosts(rig, hosts("newest", 400))
+        rig.replica()
+        wait_for_verdicts(rig, hosts("newest", 400))
 
 
 async def commit_in_another_topic(rig):
