@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
 BENCHMARKS ?= scoring pipeline latency footprint search score_file extract blocklist monitoring commands growth
+IN_PARALLEL ?= --numprocesses 2 --dist loadfile
 KERNEL_TESTS := tests/core/test_json_decoder.py tests/core/test_scoring.py
 
 .PHONY: install demo test lint lowest bounds verify bench pins
@@ -13,7 +14,7 @@ demo: $(VENV)/.product
 	$(BIN)/spamicity demo $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check
@@ -28,7 +29,7 @@ lowest: $(VENV)/.lint
 	.cache/lowest/bin/python tests/import_everything.py
 
 bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS) $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(IN_PARALLEL) $(KERNEL_TESTS) $(ARGS)
 
 verify: $(VENV)/.test
 	$(BIN)/pytest -m slow --capture=no $(ARGS)
