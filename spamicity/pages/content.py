@@ -8,6 +8,7 @@ from spamicity.pages.counting import Terms, count_terms, shapes_of
 from spamicity.pages.html.output import IN_BODY, IN_META, IN_TITLE
 from spamicity.pages.html.parser import parse
 from spamicity.pages.links import domain_of, links_of
+from spamicity.pages.page import Html
 from spamicity.pages.urls import Address
 from spamicity.pages.words import Words, excerpt, words_of
 
@@ -48,15 +49,15 @@ class Content(NamedTuple):
     snippet: str
 
 
-def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
-    document = parse(html)
+def content_of(html: Html, address: Address) -> Content:
+    document = parse(html.data, html.is_xml)
     links = links_of(document, address)
     head, body = words_of(document.head, IN_TITLE | IN_META), words_of(document.text, IN_BODY)
     terms = count_terms(body, TEXT.tokens)
     statistics = _pack(
-        *_text_statistics(head, body, terms, len(html)),
+        *_text_statistics(head, body, terms, len(html.data)),
         *links[:-1],
-        is_cut or document.has_too_many_names,
+        html.is_cut or document.has_too_many_names,
     )
     # A model would otherwise learn the names of hosts from their links to themselves.
     own_names = address.host.removeprefix("www.").encode(), domain_of(address.host).encode()
@@ -67,7 +68,7 @@ def content_of(html: bytes, address: Address, is_cut: bool) -> Content:
         within(LINK.size, " ".join([*links.domains[: LINK.tokens], ""]).encode()),
         hashes.sketch(document.tags, TAGS),
         hashes.sketch(shapes_of(body), SHAPE),
-        hashes.sketch(hashes.four_grams(html, *own_names), MARKUP),
+        hashes.sketch(hashes.four_grams(html.data, *own_names), MARKUP),
         excerpt(document.head, IN_TITLE, TITLE_BYTES),
         excerpt(document.text, IN_BODY, SNIPPET_BYTES),
     )

@@ -29,6 +29,12 @@ class Page(NamedTuple):
     """Where a redirect leads."""
 
 
+class Html(NamedTuple):
+    data: bytes
+    is_xml: bool
+    is_cut: bool
+
+
 class NotAPage(SpamicityError):
     """A capture says nothing about its host's pages.
 
@@ -40,7 +46,7 @@ class NotAPage(SpamicityError):
         self.reason = reason
 
 
-def html_of(page: Page) -> bytes:
+def html_of(page: Page) -> Html:
     """Return the first MAX_PAGE_BYTES of a page in UTF-8, or raise NotAPage if it is not HTML."""
     media_type = page.content_type.partition(";")[0].strip().lower()
     if media_type not in _UNKNOWN_TYPES and "html" not in media_type:
@@ -54,4 +60,4 @@ def html_of(page: Page) -> bytes:
     html = html.removeprefix(codecs.BOM_UTF8)
     if media_type in _UNKNOWN_TYPES and not _starts_with_tag(html):
         raise NotAPage("not_html", "the body has no type, and does not start like HTML")
-    return html
+    return Html(html, media_type == "application/xhtml+xml", len(page.body) > MAX_PAGE_BYTES)

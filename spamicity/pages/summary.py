@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from spamicity.errors import SpamicityError
 from spamicity.pages.content import Content, content_of
-from spamicity.pages.page import MAX_PAGE_BYTES, NotAPage, Page, html_of
+from spamicity.pages.page import NotAPage, Page, html_of
 from spamicity.pages.urls import Address, address_of, distance_from_root
 
 SAMPLED_PAGES = 12
@@ -132,8 +132,7 @@ def summarize(page: Page) -> HostSummary:
         return HostSummary(address.host, removals=(_removal(page, address, fetched_at),))
     if page.status not in _PAGES:
         raise NotAPage("other_status", f"a response with status {page.status} is not a page")
-    is_cut = len(page.body) > MAX_PAGE_BYTES
-    return _of_one_page(address, fetched_at, content_of(html_of(page), address, is_cut))
+    return _of_one_page(address, fetched_at, content_of(html_of(page), address))
 
 
 def _page_address(url: str) -> Address:

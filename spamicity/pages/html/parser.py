@@ -39,7 +39,16 @@ _STATE = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("names", "titles", "head_end", "noscript_end", "refresh_start", "refresh_end"),
+            *(
+                "names",
+                "titles",
+                "head_end",
+                "noscript_end",
+                "noscript_depth",
+                "is_xml",
+                "refresh_start",
+                "refresh_end",
+            ),
             "attributes",  # A bit for each attribute of the latest tag.
             *tree.TREE_STATE,
             *out.OUTPUT_STATE,
@@ -83,9 +92,13 @@ class _Parser(NamedTuple):
     output: out.Output
 
 
-def parse(html: bytes) -> Document:
-    """Read HTML in UTF-8, with time and memory in proportion to its length."""
+def parse(html: bytes, is_xml: bool = False) -> Document:
+    """Read HTML in UTF-8, with time and memory in proportion to its length.
+
+    In XHTML that is served as XML, `<script/>` is a whole element and CDATA is text.
+    """
     state, spellings = np.zeros(1, _STATE)[0], hashes.empty_set(hashes.SMALL_SET)
+    state["is_xml"] = is_xml
     numbers = tags.KNOWN_NUMBERS.copy()
     text, origins = _parse(np.frombuffer(html, np.uint8), state, numbers, spellings)
     refresh = html[state["refresh_start"] : state["refresh_end"]]
@@ -125,6 +138,8 @@ def _read_page(parser: _Parser, html: Bytes) -> None:
         if context & (out.IN_TITLE | out.IN_META):
             state["head_end"] = state["text_length"]
         at = min(after, len(part))
+        if at == state["noscript_end"]:
+            tree.pop_to(parser.tree, state["noscript_depth"])
 
 
 @step
@@ -140,7 +155,7 @@ def _read_token(parser: _Parser, html: Bytes, at: int) -> _Token:
     if second == BANG and tokens.are_two(html, at + 2, HYPHEN):
         return _no_text(tokens.comment_end(html, at) + 1)
     is_cdata = second == BANG and key_at(html, at + 2, min(at + 9, len(html)), False) == _CDATA
-    if is_cdata and tree.current(parser.tree)["namespace"] != HTML:
+    if is_cdata and (parser.state["is_xml"] or tree.current(parser.tree)["namespace"] != HTML):
         end = tokens.cdata_end(html, at + 9)
         return _Token(at + 9, end, _context(parser), False, end + 3)
     return _no_text(find(html, GREATER, at + 2) + 1)
@@ -180,6 +195,7 @@ def _read_tag(parser: _Parser, html: Bytes, start: int, is_end_tag: bool) -> _To
     if tag == _META:
         return _read_meta(parser, html, end + 1)
     if tag == _NOSCRIPT and end >= parser.state["noscript_end"]:
+        parser.state["noscript_depth"] = parser.state["depth"]
         parser.state["noscript_end"] = tokens.raw_text_end(html, end + 1, key)
     if has(TRAITS[HTML, tag], tags.RAW):
         return _read_raw_text(parser, html, end + 1, tag, key)
@@ -212,7 +228,7 @@ def _value_key(parser: _Parser, html: Bytes, attribute: int) -> int:
 
 @step
 def _open_element(parser: _Parser, html: Bytes, tag: int, closes_itself: bool) -> bool:
-    """Act on a start tag, and return whether it made an HTML element."""
+    """Act on a start tag, and return whether the rules for HTML content apply to it."""
     stack, attributes = parser.tree, parser.state["attributes"]
     is_styled_font = tag == _FONT and attributes & _FONT_STYLES != 0
     leaves_foreign = is_styled_font or has(TRAITS[HTML, tag], tags.LEAVES_FOREIGN)
@@ -224,12 +240,13 @@ def _open_element(parser: _Parser, html: Bytes, tag: int, closes_itself: bool) -
     traits = TRAITS[namespace, tag]
     parser.state["ends_word"] |= has(traits, tags.BLOCK)
     _note_address(parser, html, tag, namespace)
-    if not (has(traits, tags.VOID) or (closes_itself and namespace != HTML)):
+    is_empty = closes_itself and (namespace != HTML or parser.state["is_xml"] != 0)
+    if not (is_empty or has(traits, tags.VOID)):
         tree.push(stack, tag, namespace)
         is_annotation = namespace == MATHML and tag == _ANNOTATION
         if is_annotation and _value_key(parser, html, tokens.ENCODING) in _HTML_TYPES:
             tree.current(stack)["traits"] |= 1 << tags.HOLDS_HTML
-    return namespace == HTML
+    return namespace == HTML and (tag == _META or not is_empty)
 
 
 @step

@@ -32,8 +32,8 @@ _HTML_TRAITS = {
     BLOCK: f"{_PARAGRAPH_ENDS} {_TABLE_PARTS} br button iframe img input legend marquee optgroup "
     "option select table textarea",
     CLOSES_P: _PARAGRAPH_ENDS,
-    VOID: "area base basefont bgsound br col embed frame hr img input keygen link meta param "
-    "source track wbr",
+    VOID: "area base basefont bgsound br col colgroup embed frame hr img input keygen link meta "
+    "param source track wbr",
     IGNORED: "body frameset head html",
     FORMATTING: "a b big code em font i nobr s small strike strong tt u",
     TABLE_PART: _TABLE_PARTS,
