@@ -29,12 +29,26 @@ def test_small_page_gives_the_documented_record():
         "<a href=mailto:me@mail.example></a><a href=https://shop.example></a>"
     )
     expected = {
-        "words": 8, "title_words": 2, "meta_words": 2, "word_length": 30 / 8,
-        "anchor_fraction": 2 / 8, "capitalized_fraction": 2 / 8, "upper_case_fraction": 1 / 8,
-        "number_fraction": 1 / 8, "comma_rate": 1 / 8, "sentence_rate": 1 / 8,
-        "symbol_rate": 1 / 8, "distinct_fraction": 5 / 8, "top_term_fraction": 3 / 8,
-        "links": 4, "external_links": 2, "external_hosts": 2, "external_frames": 1,
-        "external_scripts": 1, "redirects_away": 0, "truncated": 0,
+        "words": 8,
+        "title_words": 2,
+        "meta_words": 2,
+        "word_length": 30 / 8,
+        "anchor_fraction": 2 / 8,
+        "capitalized_fraction": 2 / 8,
+        "upper_case_fraction": 1 / 8,
+        "number_fraction": 1 / 8,
+        "comma_rate": 1 / 8,
+        "sentence_rate": 1 / 8,
+        "symbol_rate": 1 / 8,
+        "distinct_fraction": 5 / 8,
+        "top_term_fraction": 3 / 8,
+        "links": 4,
+        "external_links": 2,
+        "external_hosts": 2,
+        "external_frames": 1,
+        "external_scripts": 1,
+        "redirects_away": 0,
+        "truncated": 0,
     }
     assert {name: result["features"][f"home_{name}"] for name in expected} == expected
     assert field(result, "head") == ["pills", "cheap", "casino"]
