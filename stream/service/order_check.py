@@ -34,8 +34,8 @@ _REST_AFTER_A_SEARCH = 20  # Times its length, so that searches take a twentieth
 _LONGEST_REST_SECONDS = 300
 
 _BUCKETS, _KEYS_A_BUCKET = 1 << 17, 8  # 16 MB.
-_MOST_DOUBTS = 200_000
-_RECENT_BYTES = 6 << 20
+_MOST_DOUBTS = 150_000
+_RECENT_BYTES = 4 << 20
 _BYTES_A_RECORD = 88  # What the arrays add to the data.
 _BYTES_A_BATCH = 16_384  # More than it takes, so that the batches stay few enough to search.
 
