@@ -17,7 +17,6 @@ _PAGE_STATISTICS = {
     "external_links": "number of links to other sites",
     "external_hosts": "number of other sites linked to",
     "meta_words": "number of words in the description and keywords",
-    "hidden_fraction": "share of words that are hidden",
     "capitalized_fraction": "share of words that start with a capital",
     "upper_case_fraction": "share of words that are all capitals",
     "number_fraction": "share of words that are numbers",
@@ -26,7 +25,6 @@ _PAGE_STATISTICS = {
     "symbol_rate": "number of symbols per word",
     "distinct_fraction": "share of words that are not repeats",
     "top_term_fraction": "share of the text that is its commonest word",
-    "hidden_links": "number of hidden links",
     "external_frames": "number of frames from other sites",
     "external_scripts": "number of scripts from other sites",
     "redirects_away": "use of a redirect to another site",
@@ -95,8 +93,7 @@ _TERMS = {
     "text": 'the word "{}" in the text',
     "head": 'the word "{}" in the title or description',
     "link": "a link to {}",
-    "markup": "the pattern of the HTML",
-    "tags": "the structure of the HTML",
+    "markup": "the style of the HTML and punctuation",
 }
 """By the field of a term, whose name is written as in `text: casino`."""
 

@@ -29,12 +29,13 @@ class VerdictTopic:
     def add(self, *records):
         clients.produce(self.bootstrap, self.name, records)
 
-    def make_again(self, records):
+    def make_again(self, records, meanwhile=lambda: None):
         """Delete the topic, and make one of the same name with one partition."""
         admin = clients.admin(self.bootstrap)
         admin.delete_topics([self.name])[self.name].result(60)
         while self.name in admin.list_topics(timeout=60).topics:
             time.sleep(0.02)
+        meanwhile()
         clients.create_topic(self.bootstrap, self.name)
         self.add(*records)
 

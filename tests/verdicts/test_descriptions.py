@@ -1,7 +1,7 @@
 import pytest
 
 from spamicity.model.descriptions import describe_feature, describe_reason
-from spamicity.pages.host_record import NAMES
+from spamicity.pages import NAMES
 from spamicity.verdicts import Reason
 
 

@@ -113,6 +113,18 @@ def test_topic_made_again_is_noticed_though_it_is_longer(broker, tmp_path, is_ru
         assert lookup.blocklist()[:2] == (["c.test", "d.test"], ["a.test"])
 
 
+def test_topic_that_was_missing_is_no_fault_while_its_successor_is_read(broker, monkeypatch):
+    topic, faults = VerdictTopic(broker.bootstrap, [verdict("a.test")]), []
+    with following(topic) as lookup:
+        monkeypatch.setattr(
+            lookup.metrics.rebuilds.labels("topic_replaced"),
+            "inc",
+            lambda: faults.append(lookup.follower.fault),
+        )
+        topic.make_again([], meanwhile=lambda: wait_for(lambda: lookup.follower.fault))
+        assert wait_for(lambda: faults) == [None]
+
+
 def test_records_deleted_while_it_was_stopped_are_noticed(broker, tmp_path):
     topic = VerdictTopic(broker.bootstrap, [verdict("a.test")], partitions=1)
     with following(topic, tmp_path):

@@ -38,6 +38,7 @@ class Follower:
         """Why the topic cannot be read now."""
         self._current_at = store.progress.current_at
         self._has_tried = False
+        self._logged_fault = ""
         self._stop = threading.Event()
         self._thread = threading.Thread(
             target=lambda: run_then_abandon(self._follow_until_stopped()), daemon=True
@@ -71,7 +72,8 @@ class Follower:
             except Exception as error:  # A full disk, too, must leave the answers running.
                 is_expected = isinstance(error, SpamicityError)
                 fault = error if isinstance(error, SpamicityError) else SpamicityError(repr(error))
-                if str(fault) != str(self.fault):
+                if str(fault) != self._logged_fault:
+                    self._logged_fault = str(fault)
                     details = {"error": str(fault)}
                     log.error("cannot follow the verdicts", extra=details, exc_info=not is_expected)
                 self.fault, self._has_tried = fault, True
@@ -79,6 +81,7 @@ class Follower:
 
     async def _follow_until_rebuild(self) -> None:
         async with open_topic(self._kafka, self._topic) as reader:
+            self.fault = None
             setting = await topic_setting(reader.kafka, self._topic, "delete.retention.ms")
             tombstone_seconds = int(setting or _KAFKA_DEFAULT_TOMBSTONE_MS) / 1000
             cause = await self._check_start(reader)
@@ -124,9 +127,9 @@ class Follower:
         progress = replace(progress, is_complete=True, current_at=saved.current_at)
         if progress != saved or started_at - saved.current_at > _IDLE_SAVE_SECONDS:
             self._store.add([], len(ends), replace(progress, current_at=started_at))
-        if self.fault:
+        if self._logged_fault:
             log.info("following the verdicts again")
-        self._current_at, self._has_tried, self.fault = started_at, True, None
+        self._current_at, self._has_tried, self._logged_fault = started_at, True, ""
         return None
 
     async def _read(self, reader: TopicReader, before: Progress, ends: Offsets) -> Progress:
