@@ -44,7 +44,20 @@ GRIDS = {
     "tf-idf of characters": _TF_IDF_GRID,
     "fastText": {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
 }
-TUNED = {}
+TUNED = {
+    "seo2017": {
+        "Waterloo": {"rate": 0.03, "passes": 1},
+        "tf-idf of words": {"c": 1000, "weight": "balanced"},
+        "tf-idf of characters": {"c": 1000, "weight": "balanced"},
+        "fastText": {"epoch": 3, "extra": None},
+    },
+    "hplt": {
+        "Waterloo": {"rate": 0.008, "passes": 3},
+        "tf-idf of words": {"c": 100, "weight": None},
+        "tf-idf of characters": {"c": 1000, "weight": "balanced"},
+        "fastText": {"epoch": 10, "extra": "subwords"},
+    },
+}
 
 
 def read(name: str, hosts: int | None, page_bytes: int | None) -> tuple[LabelledHosts, Corpus]:

@@ -20,7 +20,7 @@ from trainer.node_means import with_node_means
 from trainer.paper.planning import paper_plan
 from trainer.plan import Fit, TrainingPlan, as_part
 from trainer.settings import Settings
-from trainer.terms.stacking import TermLearner, fit_blend
+from trainer.terms.stacking import TermLearner, fit_blend, least_known_share
 
 RECIPES = {"default": default_plan, "paper": paper_plan}
 
@@ -70,10 +70,12 @@ def _fit_with_terms(
     """Return the trees with term weights stacked onto them, and the hosts' out-of-fold scores."""
     terms, is_spam, hosts = table.terms or (), table.is_spam, len(table.is_spam)
     learner = TermLearner.of(terms, is_spam, settings.rng("terms"))
-    margins, folds = np.empty((hosts, 3)), _folds(table, groups, settings)
+    folds = _folds(table, groups, settings)
+    margins, known_shares = np.empty((hosts, 3)), np.empty(hosts)
     for trees, rows, held_out in _trees_of_each_fold(fit, table, folds, progress):
-        stack = learner.stack_onto(trees, rows)
-        margins[held_out] = stack.margins(table.features[held_out], [terms[i] for i in held_out])
+        stack, their_terms = learner.stack_onto(trees, rows), [terms[row] for row in held_out]
+        known_shares[held_out] = stack.all_terms.known_shares(their_terms)
+        margins[held_out] = stack.margins(table.features[held_out], their_terms)
 
     scores = np.empty(hosts)
     for held_out in folds:
@@ -82,7 +84,8 @@ def _fit_with_terms(
         scores[held_out] = spamicity_of(blend.apply(margins[held_out]))
 
     stack = learner.stack_onto(fit(table.features, is_spam, progress), np.arange(hosts))
-    return stack.blended(fit_blend(margins, is_spam), require_terms=all(terms)), scores
+    blend, limit = fit_blend(margins, is_spam), least_known_share(known_shares, is_spam)
+    return stack.blended(blend, all(terms), limit), scores
 
 
 def _folds(table: LabelledHosts, groups: Int64s, settings: Settings) -> list[Int64s]:

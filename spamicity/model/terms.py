@@ -20,7 +20,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from spamicity.errors import BadModel
-from spamicity.kernels import Bytes, Float32s, Float64s, Int64s, kernel, step
+from spamicity.kernels import Bools, Bytes, Float32s, Float64s, Int64s, kernel, step
 from spamicity.kernels.bytewise import WORD, byte_at, word_at
 
 Terms = Sequence[bytes]
@@ -64,6 +64,8 @@ class TermWeights:
     weights: Float32s
     required: bool = False
     """Whether every training host had terms."""
+    least_known_share: float = 0
+    """A host of whose terms a smaller share is known is unlike the training hosts."""
 
     def __post_init__(self) -> None:
         keys, weights = self.keys, self.weights
@@ -78,19 +80,36 @@ class TermWeights:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(arrays["keys"], arrays["weights"], np.array_equal(arrays["required"], True))
+        if arrays["limits"].shape != (2,) or arrays["limits"].dtype != np.float64:
+            raise BadModel("the term weights' limits are not two numbers")
+        required, least_known_share = arrays["limits"].tolist()
+        return cls(arrays["keys"], arrays["weights"], bool(required), least_known_share)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"keys": self.keys, "weights": self.weights, "required": np.array(self.required)}
+        limits = np.array([self.required, self.least_known_share], np.float64)
+        return {"keys": self.keys, "weights": self.weights, "limits": limits}
 
     def margins(self, terms: Terms) -> Float64s:
         """Sum value * weight over each host's terms. An unknown term weighs nothing."""
         parts = [_sum_weights(text, ends, self._table) for text, ends in _joined(terms)]
         return np.concatenate([np.empty(0), *parts])
 
+    def known_shares(self, terms: Terms) -> Float64s:
+        """Measure the share of each host's terms that have a weight. It is NaN if there are none."""
+        parts = [_known_shares(text, ends, self._table) for text, ends in _joined(terms)]
+        return np.concatenate([np.empty(0), *parts])
+
+    def are_unfamiliar(self, terms: Terms) -> Bools:
+        """Tell which hosts must not be blocked, as their language or templates are new.
+
+        Such a host lacks the terms that speak for normal hosts, so its score is too high.
+        """
+        return self.known_shares(terms) < self.least_known_share
+
     def warm(self) -> None:
-        """Build the table, and compile the kernel or load it, so that no batch waits for that."""
+        """Build the table, and compile or load the kernels, so that no batch waits for that."""
         self.margins([b""])
+        self.known_shares([b""])
 
     def weights_of(self, keys: Keys) -> Float32s:
         """Look up the weight of each key, which is 0 if it is unknown."""
@@ -151,6 +170,16 @@ def _sum_weights(text: Bytes, ends: Int64s, table: NDArray[np.void]) -> Float64s
             margin += values[term] * table[_slot_of(keys[term], table)]["weight"]
         margins[host] = margin
     return margins
+
+
+@kernel
+def _known_shares(text: Bytes, ends: Int64s, table: NDArray[np.void]) -> Float64s:
+    keys, _, _, starts = _hash_hosts(text, ends)
+    shares = np.empty(len(ends) - 1)
+    for host in range(len(shares)):
+        weights = _look_up(keys[starts[host] : starts[host + 1]], table)
+        shares[host] = np.count_nonzero(weights) / len(weights)
+    return shares
 
 
 @kernel

@@ -63,6 +63,13 @@ def test_each_term_can_be_spelt_out_again(text):
     assert spelt == [term.decode(errors="replace") for term in expected]
 
 
+def test_the_known_share_counts_terms_and_a_host_without_any_is_not_unfamiliar():
+    weights = replace(term_model().term_weights, least_known_share=0.5)
+    terms = [b"text: pills new", b"head: pills text: museum new", b"text:"]
+    np.testing.assert_allclose(weights.known_shares(terms), [1 / 2, 1 / 3, np.nan])
+    assert weights.are_unfamiliar(terms).tolist() == [False, True, False]
+
+
 def test_a_hosts_margin_does_not_depend_on_its_batch():
     texts = [b"text: " + b"pills " * (number % 7) + b"museum" for number in range(600)]
     weights = term_model().term_weights

@@ -26,6 +26,8 @@ _USUAL_MIX = np.array([1, 0, 0.2])
 _MIX_PENALTY = 20
 """The penalty for leaving the usual mix. A few dozen spam hosts cannot place three weights well."""
 _LEAST_WEIGHT = 1e-3
+_LOW_QUANTILE = 0.02
+_FAR_BELOW = 0.75
 
 
 class Blend(NamedTuple):
@@ -51,7 +53,7 @@ class Stack:
         of_terms = [weights.margins(terms) for weights in (self.all_terms, self.words)]
         return np.column_stack([*of_terms, self.trees.compiled.totals(features)])
 
-    def blended(self, blend: Blend, *, require_terms: bool) -> Ensemble:
+    def blended(self, blend: Blend, required: bool, least_known_share: float) -> Ensemble:
         """Make one ensemble whose margin is the blend. Its first tree carries the intercept."""
         of_all_terms, of_words, of_trees = blend.weights.tolist()
         forest, keys = self.trees.forest, self.all_terms.keys
@@ -59,8 +61,8 @@ class Stack:
         first_tree_end = [*forest.roots, len(value)][1]
         value[:first_tree_end] += blend.intercept
         weights = of_all_terms * self.all_terms.weights + of_words * self.words.weights_of(keys)
-        term_weights = TermWeights(keys, weights, require_terms) if len(keys) else None
-        return Ensemble(replace(forest, value=value), "margins", term_weights)
+        term_weights = TermWeights(keys, weights, required, least_known_share)
+        return Ensemble(replace(forest, value=value), "margins", term_weights if len(keys) else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,13 @@ class TermLearner:
         is_spam = self.is_spam[chosen]
         all_terms = learn_weights(matrix, is_spam)
         return Stack(all_terms, learn_weights(matrix.without_markup(), is_spam), trees)
+
+
+def least_known_share(known_shares: Float64s, is_spam: Bools) -> float:
+    """Set the limit well below the out-of-fold shares of both classes, and at most at a half."""
+    by_class = (known_shares[rows & ~np.isnan(known_shares)] for rows in (is_spam, ~is_spam))
+    lows = [np.quantile(shares, _LOW_QUANTILE) for shares in by_class if len(shares)]
+    return float(min(_FAR_BELOW * min(lows, default=0), 0.5))
 
 
 def fit_blend(margins: Float64s, is_spam: Bools) -> Blend:
