@@ -11,12 +11,12 @@ import argparse
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
 from fastwarc.warc import ArchiveIterator
+from sklearn.model_selection import ParameterGrid
 
 from bench.folds import cross_validate, lead
 from bench.page_peers import Corpus, fast_text, tf_idf, waterloo
@@ -42,7 +42,10 @@ GRIDS = {
     "Waterloo": {"rate": (0.0005, 0.002, 0.008, 0.03), "passes": (1, 3, 10)},
     "tf-idf of words": _TF_IDF_GRID,
     "tf-idf of characters": _TF_IDF_GRID,
-    "fastText": {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
+    "fastText": [
+        {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
+        {"epoch": (10,), "extra": ("subwords",), "lr": (1.5,)},
+    ],
 }
 TUNED = {
     "seo2017": {
@@ -116,8 +119,7 @@ def methods(name: str, table: LabelledHosts, corpus: Corpus) -> dict[str, Method
 def print_tuning(table: LabelledHosts, corpus: Corpus, skipped: list[str]) -> None:
     def rows():
         for peer in (peer for peer in PEERS if peer not in skipped):
-            for values in product(*GRIDS[peer].values()):
-                settings = dict(zip(GRIDS[peer], values, strict=True))
+            for settings in ParameterGrid(GRIDS[peer]):
                 method = peer_method(PEERS[peer], settings, table, corpus)
                 (result,) = summarize({peer: cross_validate(method, table, [TUNING_SEED])})
                 yield peer, settings, f"{result.average_precision:.3f}"

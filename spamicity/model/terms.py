@@ -95,7 +95,7 @@ class TermWeights:
         return np.concatenate([np.empty(0), *parts])
 
     def known_shares(self, terms: Terms) -> Float64s:
-        """Measure the share of each host's terms that have a weight. It is NaN if there are none."""
+        """Measure the share of each host's terms that have a weight, or NaN if it has none."""
         parts = [_known_shares(text, ends, self._table) for text, ends in _joined(terms)]
         return np.concatenate([np.empty(0), *parts])
 

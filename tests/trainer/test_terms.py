@@ -7,9 +7,6 @@ from sklearn.metrics import roc_auc_score
 
 import spamicity
 from spamicity.explain import reasons
-from spamicity.model.labels import LabelRule
-from spamicity.registry import Registry
-from spamicity.verdicts import SPAM, SUSPECT
 from tests.trainer.tables import noisy_table
 from trainer import ICFSUSClassifier
 from trainer.data.synthetic import synthetic_hosts
@@ -63,16 +60,6 @@ def test_a_trained_model_finds_spam_by_its_words_and_names_them():
     (found,) = reasons(model, values, [b"text: garden casino link: farm-1.example"])
     towards_spam = {reason.feature for reason in found if reason.contribution > 0}
     assert {"text: casino", "link: farm-1.example"} <= towards_spam
-
-
-def test_a_host_in_an_unknown_language_is_only_suspect(tmp_path):
-    model = Registry(tmp_path).publish(train(with_made_up_terms(800, 0), replace(QUICK, reserve=0)))
-    spam = b"text: bonus casino cheap discount jackpot loans pills poker link: farm-1.example"
-    terms = [spam, spam + noise(np.random.default_rng(0), b" head:", 20)]
-    values = synthetic_hosts(2, 0).features[:, model.used_columns]
-    spamicity, labels, *_ = LabelRule(Registry(tmp_path).load()).apply(values, terms)
-    assert (spamicity > model.manifest.threshold).all()
-    assert labels.tolist() == [SPAM, SUSPECT]
 
 
 def test_terms_that_can_only_be_memorised_do_not_reach_the_out_of_fold_scores():

@@ -62,7 +62,9 @@ class Stack:
         value[:first_tree_end] += blend.intercept
         weights = of_all_terms * self.all_terms.weights + of_words * self.words.weights_of(keys)
         term_weights = TermWeights(keys, weights, required, least_known_share)
-        return Ensemble(replace(forest, value=value), "margins", term_weights if len(keys) else None)
+        return Ensemble(
+            replace(forest, value=value), "margins", term_weights if len(keys) else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
