@@ -382,7 +382,7 @@ def test_an_offset_committed_in_an_earlier_topic_of_the_same_name_is_not_used(br
         assert replica.events("the committed offset is of a deleted topic")
 
 
-def test_a_deleted_verdict_topic_comes_back_whole_and_later_changes_are_noticed(fragile_rig):
+def test_a_deleted_verdict_topic_comes_back_whole(fragile_rig):
     """This has a broker of the tests' own, which would auto-create the topic if we let it."""
     rig, kafka = fragile_rig, KafkaSettings(bootstrap=fragile_rig.bootstrap)
     rig.ledger.start_feeding(200)
@@ -393,7 +393,12 @@ def test_a_deleted_verdict_topic_comes_back_whole_and_later_changes_are_noticed(
     is_working(replica)
     assert len(clients.end_offsets(rig.bootstrap, rig.topics.output)) == 6
     assert asyncio.run(topic_setting(kafka, rig.topics.output, "cleanup.policy")) == "compact"
-    assert replica.metric("topic_misconfigured") == 0
+
+
+@pytest.mark.slow
+def test_a_setting_that_is_changed_while_serving_is_noticed(rig):
+    replica = rig.replica().joined()
+    assert replica.metric("topic_misconfigured", setting="cleanup.policy") == 0
     configure(rig, rig.topics.output, "cleanup.policy", "delete")
     wait_for(lambda: replica.metric("topic_misconfigured", setting="cleanup.policy"))
 
