@@ -15,10 +15,11 @@ from spamicity.kernels.bytewise import WORD, are_equal, word_at
 _DIGITS = np.array([byte for byte in range(0x21, 0x7F) if byte not in b"\"&',:<>\\`"], np.uint8)
 _BASE = len(_DIGITS)
 _GRAM_BYTES, _GRAMS_IN_A_WORD, _GRAM = 4, 5, 0xFFFFFFFF
+_HASH_BITS = 19
 _TOKEN_BYTES = 4
 _SPACE = ord(" ")
 
-SMALL_SET, LARGE_SET = 1 << 17, 1 << 19
+SMALL_SET, LARGE_SET = 1 << 17, 1 << _HASH_BITS
 MIXER = 0x2545F4914F6CDD1D
 """The top bits of a product with this odd number depend on all bits of the other factor."""
 
@@ -42,7 +43,8 @@ def mix(first: int, second: int) -> int:
 
 @step
 def add(bits: Int64s, value: int) -> None:
-    number = times(value, MIXER) >> 45 & 64 * len(bits) - 1
+    """Add a value to a set, by a hash from the top bits of a product."""
+    number = times(value, MIXER) >> 64 - _HASH_BITS & 64 * len(bits) - 1
     bits[np.uint64(number >> 6)] |= 1 << (number & 63)
 
 
@@ -64,6 +66,7 @@ def sketch(bits: Int64s, limit: int) -> bytes:
 
 
 def union(sketches: Sequence[bytes], limit: int) -> bytes:
+    """Return the sketch of a union. Tokens sort as their hashes do."""
     if len(sketches) == 1:
         return sketches[0]
     tokens = np.sort(np.frombuffer(b"".join(sketches), ">u4").astype(np.uint32))
@@ -119,7 +122,7 @@ def _smallest(bits: Int64s, limit: int) -> Bytes:
                 return tokens
             lowest = rest & times(rest, -1)
             rest ^= lowest
-            number = (64 * word + _bit_number(lowest)) % LARGE_SET
+            number = (64 * word + _bit_number(lowest)) % LARGE_SET  # Dividing is then quicker.
             tokens[length] = _DIGITS[number // (_BASE * _BASE)]
             tokens[length + 1] = _DIGITS[number // _BASE % _BASE]
             tokens[length + 2] = _DIGITS[number % _BASE]

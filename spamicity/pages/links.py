@@ -14,6 +14,7 @@ from spamicity.pages.words import as_str
 
 _LINK, _FRAME, _SCRIPT, _BASE = map(chr, (output.LINK, output.FRAME, output.SCRIPT, output.BASE))
 _REFRESH = "r"
+_MAX_PARENTS = 4
 _match_refresh = re.compile(
     r"""\s*+[\d.]++[\s;,]++(?:url\s*+=\s*+)?["']?([^"']+)""", re.IGNORECASE
 ).match
@@ -71,7 +72,8 @@ def links_of(document: Document, address: Address) -> Links:
 
 def domain_of(host: str) -> str:
     """Return a host's registered domain. Looking up its parent lets siblings share the work."""
-    if not host[-1].isalpha():  # It has a port, or is an IP address.
+    has_port_or_is_address = not host[-1].isalpha()
+    if has_port_or_is_address or host.count(".") > _MAX_PARENTS:
         return registered_domain(host)
     return _domain_unless_suffix(host.partition(".")[2]) or host
 

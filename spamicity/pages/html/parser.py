@@ -35,26 +35,19 @@ _HTML_TYPES = key_of("text/html"), key_of("application/xhtml+xml")
 _SUMMARIES = key_of("keywords"), key_of("description")
 _FONT_STYLES = 1 << tokens.COLOR | 1 << tokens.FACE | 1 << tokens.SIZE
 
-_STATE = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            *(
-                "names",
-                "titles",
-                "head_end",
-                "noscript_end",
-                "noscript_depth",
-                "is_xml",
-                "refresh_start",
-                "refresh_end",
-            ),
-            "attributes",  # A bit for each attribute of the latest tag.
-            *tree.TREE_STATE,
-            *out.OUTPUT_STATE,
-        )
-    ]
+_PARSER_STATE = (
+    "is_xml",
+    "names",  # How many names of tags have a number.
+    "attributes",  # A bit for each attribute of the latest tag.
+    "titles",
+    "head_end",
+    "noscript_end",
+    "noscript_depth",
+    "refresh_start",
+    "refresh_end",
 )
+_FIELDS = (*_PARSER_STATE, *tree.TREE_STATE, *out.OUTPUT_STATE)
+_STATE = np.dtype([(name, np.int64) for name in _FIELDS])
 
 
 class Document(NamedTuple):
@@ -83,6 +76,7 @@ class _Token(NamedTuple):
 
 class _Parser(NamedTuple):
     state: Any
+    """A record of the type _STATE. Steps share numbers through it."""
     values: Int64s
     """(ATTRIBUTE_COUNT, 2): where the values of the latest tag's attributes start and end."""
     numbers: Int64s
