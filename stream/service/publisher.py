@@ -26,7 +26,7 @@ class Publisher:
     async def publish(
         self, records: Records, outcomes: Sequence[Verdict | Reject | Tombstone]
     ) -> list[Acknowledgement]:
-        """Returns once everything is queued. Nothing is safe until every future has succeeded."""
+        """Queue the outcomes. Nothing is safe until every returned future has succeeded."""
         verdicts: list[Outgoing] = []
         dead_letters: list[Outgoing] = []
         no_headers: list[tuple[str, bytes | None]] = []

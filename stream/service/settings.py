@@ -1,4 +1,4 @@
-"""The service's own settings. Those it shares with other commands are in `connection`."""
+"""Define the service's own settings. Those it shares with other commands are in `connection`."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(config: Config, stop: threading.Event) -> None:
-    """Run until `stop` is set. Raises if it cannot start, or must leave work uncommitted."""
+    """Run until `stop` is set. This raises if it cannot start, or leaves work uncommitted."""
     settings = config.serve
     if not settings.registry:
         raise SpamicityError("no registry is named: give --registry or set SPAMICITY_REGISTRY")

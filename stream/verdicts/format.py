@@ -1,4 +1,4 @@
-"""How verdicts and tombstones are written on the verdict topic, and read from it."""
+"""Write verdicts and tombstones for the verdict topic, and read them from it."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
