@@ -26,7 +26,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 lowest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .cache/lowest
 	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable '.[all,scrapy]'
-	.cache/lowest/bin/python tests/import_everything.py
+	.cache/lowest/bin/python -m tests.import_everything
 
 bounds: $(VENV)/.test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(IN_PARALLEL) $(KERNEL_TESTS) $(ARGS)
