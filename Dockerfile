@@ -1,4 +1,4 @@
-# Two targets: `serving` runs the service, and `full`, the default, runs every command.
+# Two targets: `serving` runs `serve` and `lookup`, and `full`, the default, runs every command.
 
 FROM python:3.11-slim AS base
 ENV PATH=/opt/spamicity/bin:$PATH
@@ -12,8 +12,10 @@ RUN python deploy/compile_kernels.py
 
 FROM build-serving AS build-full
 RUN pip install --constraint requirements-dev.txt ".[all]"
-RUN spamicity generate --hosts 1000 > hosts.csv \
-    && spamicity train hosts.csv --registry discarded --generations 1
+# A small run compiles the kernels that read pages and that train.
+RUN spamicity generate --crawl crawl --hosts 1000 \
+    && spamicity extract crawl/crawl.warc.gz --output hosts.parquet --jobs 1 \
+    && spamicity train hosts.parquet --labels crawl/labels.csv --registry discarded --generations 1
 
 FROM base AS runtime
 RUN install --directory --owner 10001 --group 10001 /models

@@ -1,4 +1,4 @@
-# A whole stack on one machine, fed with synthetic hosts: see docs/deployment.md.
+# A whole stack on one machine, fed with synthetic pages: see docs/deployment.md.
 name: spamicity
 
 x-spamicity: &spamicity
@@ -45,8 +45,23 @@ services:
     # This runs at each `up`, so it goes through the gate. Status 3 means that the old model stays.
     command:
       - |
-        spamicity generate --seed 0 > /tmp/hosts.csv
-        spamicity retrain /tmp/hosts.csv --registry /models --generations 2 --max-fpr 0.01 || [ $$? = 3 ]
+        spamicity generate --crawl /tmp/crawl --hosts 3000 --seed 0
+        spamicity extract /tmp/crawl/crawl.warc.gz --output /tmp/hosts.parquet
+        spamicity retrain /tmp/hosts.parquet --labels /tmp/crawl/labels.csv \
+          --registry /models --generations 2 --max-fpr 0.01 || [ $$? = 3 ]
+
+  ingest:
+    <<: *spamicity
+    build: {context: .., target: full}
+    command: [ingest]
+    restart: unless-stopped
+    stop_grace_period: 30s
+    depends_on: [kafka]
+    tmpfs: [/tmp]
+    environment:
+      SPAMICITY_BOOTSTRAP: kafka:9094
+      SPAMICITY_STATE_FOLDER: /tmp/state
+      SPAMICITY_PORT: 9466 # For the image's health check.
 
   serve:
     <<: *spamicity
@@ -76,17 +91,17 @@ services:
 
   feed:
     <<: *tool
-    restart: unless-stopped
-    depends_on: [serve]
+    restart: on-failure
+    depends_on: [ingest, serve]
     environment:
       SPAMICITY_BOOTSTRAP: kafka:9094
-    # The seeds go round, so that the compacted topic stops growing.
+    # It ends after half a million sites, so that a forgotten stack does not fill the disk.
     command:
       - |
-        while sleep 2; do
-          seed=$$((seed % 100 + 1))
-          spamicity generate --hosts 1000 --seed $$seed > /tmp/hosts.csv
-          spamicity send /tmp/hosts.csv
+        for seed in $$(seq 500); do
+          spamicity generate --crawl /tmp/crawl --hosts 1000 --seed $$seed
+          spamicity send --pages /tmp/crawl/pages.jsonl
+          sleep 2
         done
 
   pushgateway:

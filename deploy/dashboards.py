@@ -13,6 +13,7 @@ Json = dict[str, Any]
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _OURS = 'job="spamicity", namespace=~"$namespace"'
 _LOOKUP = 'job="spamicity-lookup", namespace=~"$namespace"'
+_INGEST = 'job="spamicity-ingest", namespace=~"$namespace"'
 _SPAM = 'label="spam"'
 _CURRENT = 'role="current"'
 _COLUMNS = 24
@@ -35,6 +36,10 @@ def of_lookup(metric: str, offset: str = "") -> str:
 
 def rate(counter: str, *matchers: str, by: str = "") -> str:
     return f"sum by ({by}) (rate({series(counter, *matchers)}[$__rate_interval]))"
+
+
+def ingest_rate(counter: str, by: str = "") -> str:
+    return f"sum by ({by}) (rate(spamicity_ingest_{counter}{{{_INGEST}}}[$__rate_interval]))"
 
 
 def count(counter: str, *matchers: str, by: str = "", over: str = "$__range") -> str:
@@ -83,6 +88,7 @@ _BLOCKED = of_lookup("blocked_hosts")
 _BLOCKED_YESTERDAY = f"({of_lookup('blocked_hosts', offset='1d')} or {_BLOCKED})"
 _REJECTED = count("dead_letters_total", over="10m")
 _SCORED = count("verdicts_total", over="10m")
+_NO_INGEST = "Needs ingest"
 _NO_LOOKUP = "Needs lookup"
 _NO_SHADOW = "No shadow model"
 _NO_DRIFT = "Too few hosts yet"
@@ -217,6 +223,16 @@ OPERATIONS = [
               {"{{instance}}": rate("throttled_seconds_total", by="instance")}),
         Panel("timeseries", "Memory", "Each replica's resident memory.", "bytes",
               {"{{instance}}": f"process_resident_memory_bytes{{{_OURS}}}"}),
+    ],
+    [
+        Panel("timeseries", "Ingest: throughput", "Pages read and records written a second.", "cps",
+              {name: ingest_rate(f"{name}_total") for name in ("pages", "records")},
+              if_empty=_NO_INGEST),
+        Panel("timeseries", "Ingest: lag", "Messages that wait to be read.", "short",
+              {"lag": f"sum(spamicity_ingest_lag_messages{{{_INGEST}}})"}, if_empty=_NO_INGEST),
+        Panel("timeseries", "Ingest: dead letters", "Pages a second that could not be read.", "cps",
+              {"{{reason}}": ingest_rate("dead_letters_total", by="reason")}, stacked=True,
+              if_empty=_NO_INGEST),
     ],
     # These come from the Pushgateway, by registry, so the namespace does not apply.
     [

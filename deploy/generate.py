@@ -11,6 +11,7 @@ from prometheus_client.core import Metric
 from deploy import dashboards
 from deploy.reference import reference_page
 from spamicity.model.drift import Drift
+from stream.ingest.metrics import IngestMetrics
 from stream.service.metrics import Metrics
 from stream.verdicts.lookup.metrics import LookupMetrics
 from trainer.retraining import pushgateway
@@ -42,6 +43,12 @@ its lag. Drift describes one replica's recent hosts, and is absent until there a
 No label takes its values from a record's text.
 
 {service}
+
+## Ingest
+
+Scrape `ingest` as `job="spamicity-ingest"`.
+
+{ingest}
 
 ## Lookup
 
@@ -91,6 +98,7 @@ def _metrics_page() -> str:
     return _METRICS_PAGE.format(
         notice=_NOTICE,
         service=_metrics_table(_service_registry()),
+        ingest=_metrics_table(_ingest_registry()),
         lookup=_metrics_table(LookupMetrics().registry),
         job=pushgateway.JOB,
         retraining=_table(("Metric", "Labels", "Meaning"), retraining),
@@ -105,6 +113,12 @@ def _service_registry() -> CollectorRegistry:
     metrics.reload_failing.labels("")
     metrics.topic_misconfigured.labels("", "")
     metrics.drift.source = lambda: Drift(0, {"": 0}, {"": 0})
+    return metrics.registry
+
+
+def _ingest_registry() -> CollectorRegistry:
+    metrics = IngestMetrics()
+    metrics.lag.labels("")
     return metrics.registry
 
 

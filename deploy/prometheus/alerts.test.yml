@@ -287,3 +287,43 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: down, severity: warning}
             exp_annotations: {summary: "600 hosts are blocked, after a fall of over a quarter within a day."}
+
+  - name: one ingest is faulty in every way, and another is only busy
+    interval: 1m
+    input_series:
+      - {series: 'spamicity_ingest_ready{instance="a"}', values: 0x20}
+      - {series: 'spamicity_ingest_reconnects_total{instance="a"}', values: 0+1x20}
+      - {series: 'spamicity_ingest_lag_messages{namespace="bad"}', values: 5000x20}
+      - {series: 'spamicity_ingest_pages_total{namespace="bad"}', values: 0+90x20}
+      - {series: 'spamicity_ingest_dead_letters_total{namespace="bad"}', values: 0+10x20}
+      - {series: 'spamicity_ingest_expired_total{namespace="bad"}', values: 7x20}
+      - {series: 'spamicity_ingest_lag_messages{namespace="busy"}', values: 5000x20}
+      - {series: 'spamicity_ingest_pages_total{namespace="busy"}', values: 0+9000x20}
+      - {series: 'spamicity_ingest_dead_letters_total{namespace="busy"}', values: 0+10x20}
+      - {series: 'spamicity_ingest_expired_total{namespace="busy"}', values: 0x20}
+    alert_rule_test:
+      - alertname: SpamicityIngestDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a turns no pages into records."}
+      - alertname: SpamicityIngestRestarting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "a keeps losing its session with Kafka."}
+      - alertname: SpamicityIngestBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations: {summary: "Over two minutes of pages are waiting."}
+      - alertname: SpamicityPagesRejected
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations: {summary: "10% of pages cannot be read."}
+      - alertname: SpamicityPagesLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations: {summary: "Pages were deleted unread, or their stored summaries cannot be read."}

@@ -10,6 +10,10 @@ scrape_configs:
     dns_sd_configs:
       - {names: [serve], type: A, port: 9464, refresh_interval: 5s}
 
+  - job_name: spamicity-ingest
+    dns_sd_configs:
+      - {names: [ingest], type: A, port: 9466, refresh_interval: 5s}
+
   - job_name: spamicity-lookup
     dns_sd_configs:
       - {names: [lookup], type: A, port: 9465, refresh_interval: 5s}

@@ -12,6 +12,8 @@ from tests.needs import unavailable
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
+JOBS = {"serve": "spamicity", "ingest": "spamicity-ingest", "lookup": "spamicity-lookup"}
+"""Each service's name in Prometheus and Kubernetes."""
 
 
 def tool(name):
@@ -39,17 +41,21 @@ def manifests(folder="example"):
     return list(yaml.safe_load_all(run_tool("kustomize", "build", DEPLOY / "kubernetes" / folder)))
 
 
-def manifest(kind):
-    (found,) = [each for each in manifests() if each["kind"] == kind]
+def manifest(kind, name="spamicity"):
+    (found,) = [m for m in manifests() if (m["kind"], m["metadata"]["name"]) == (kind, name)]
     return found
 
 
-def serve_pod():
-    return manifest("Deployment")["spec"]["template"]
+def pod_of(command):
+    """The template of the pods that run a command of ours."""
+    specs = [each["spec"] for each in manifests() if "template" in each.get("spec", ())]
+    pods = [spec["template"] for spec in (*specs, retrain_job())]
+    (found,) = [pod for pod in pods if pod["spec"]["containers"][0]["args"][0] == command]
+    return found
 
 
 def retrain_job():
-    return manifest("CronJob")["spec"]["jobTemplate"]["spec"]
+    return manifest("CronJob", "spamicity-retrain")["spec"]["jobTemplate"]["spec"]
 
 
 def alerts():

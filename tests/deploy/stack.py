@@ -93,14 +93,15 @@ class Stack(ExitStack):
         url = self.enter_context(servers.pushgateway(self._new_folder("pushgateway")))
         self._addresses[_PUSHGATEWAY] = url.removeprefix("http://")
 
-    def start_prometheus(self, replicas, lookup):
+    def start_prometheus(self, containers):
+        """`containers` has the replicas of each Compose service."""
         config = read_yaml("prometheus/prometheus.yml")
         config["global"]["scrape_interval"] = "1s"
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
         *ours, gateway = config["scrape_configs"]
-        for job, containers in zip(ours, (replicas, [lookup]), strict=True):
-            del job["dns_sd_configs"]
-            job["static_configs"] = [{"targets": [each.address for each in containers]}]
+        for job in ours:
+            (service,) = job.pop("dns_sd_configs")[0]["names"]
+            job["static_configs"] = [{"targets": [each.address for each in containers[service]]}]
         (listed,) = gateway["static_configs"]
         listed["targets"] = [self._addresses[target] for target in listed["targets"]]
         folder = self._new_folder("prometheus")
@@ -135,7 +136,8 @@ class Stack(ExitStack):
         self._started += 1
         log = self.folder / f"container-{self._started}.log"
         env = {name: self.local(value) for name, value in env.items()}
-        env["SPAMICITY_PORT"] = env["SPAMICITY_LOOKUP_PORT"] = str(servers.free_ports(1)[0])
+        ports = "SPAMICITY_PORT", "SPAMICITY_INGEST_PORT", "SPAMICITY_LOOKUP_PORT"
+        env |= dict.fromkeys(ports, str(servers.free_ports(1)[0]))
         return self.enter_context(closing(Container(image, arguments, env, mounts, log, read_only)))
 
     def volume(self, name, image, target, read_only=False):

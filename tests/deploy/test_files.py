@@ -8,6 +8,7 @@ import yaml
 
 from deploy.generate import generated_files
 from spamicity_cli.main import app_for
+from stream.ingest.settings import IngestSettings
 from stream.kafka.connection import KafkaSettings, TopicSettings
 from stream.service.settings import ServeSettings
 from stream.verdicts.lookup.settings import LookupSettings
@@ -25,7 +26,7 @@ def test_generated_file_is_up_to_date(path):
 
 def test_every_variable_that_is_named_is_one_that_the_program_reads():
     known = variables_in([ROOT / "docs/reference.md", *ROOT.glob("stream/kafka/*.py")])
-    for settings in (ServeSettings, LookupSettings, KafkaSettings, TopicSettings):
+    for settings in (ServeSettings, IngestSettings, LookupSettings, KafkaSettings, TopicSettings):
         known |= {f"SPAMICITY_{name.upper()}" for name in settings.model_fields}
     assert variables_in([ROOT / "Dockerfile", *DEPLOY.rglob("*.y*ml"), *_PAGES]) <= known
 
@@ -62,9 +63,8 @@ def test_every_alert_has_a_case_that_fires_and_a_line_on_the_operators_page():
 def test_prometheus_config_is_valid_and_finds_the_compose_service():
     files.run_tool("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
     *ours, _ = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
-    for job in ours:
-        (name,) = job["dns_sd_configs"][0]["names"]
-        assert files.compose_services()[name]["build"]["target"] == "serving"
+    assert {job["dns_sd_configs"][0]["names"][0]: job["job_name"] for job in ours} == files.JOBS
+    assert files.JOBS.keys() <= files.compose_services().keys()
 
 
 def test_every_panel_has_a_unit_a_description_and_a_title_of_its_own():
@@ -172,9 +172,7 @@ def test_pushgateway_takes_its_options():
     files.run_tool("prometheus-pushgateway", *command, "--version")
 
 
-@pytest.mark.parametrize(
-    ("folder", "version"), [("base", "1.31"), ("example", "1.37"), ("lookup", "1.37")]
-)
+@pytest.mark.parametrize(("folder", "version"), [("base", "1.31"), ("example", "1.37")])
 def test_manifests_pass_the_strict_schema(folder, version):
     """The validator has no schema for the Prometheus Operator's two kinds."""
     for manifest in files.manifests(folder):
@@ -182,35 +180,45 @@ def test_manifests_pass_the_strict_schema(folder, version):
             kubernetes_validate.validate(manifest, version, strict=True)
 
 
-def test_selectors_find_the_serving_pods_and_not_the_retraining_ones():
-    serving = files.serve_pod()["metadata"]["labels"].items()
-    retraining = files.retrain_job()["template"]["metadata"]["labels"].items()
-    service, monitor = files.manifest("Service"), files.manifest("ServiceMonitor")["spec"]
-    for selector in (
-        files.manifest("Deployment")["spec"]["selector"]["matchLabels"],
-        files.manifest("PodDisruptionBudget")["spec"]["selector"]["matchLabels"],
-        service["spec"]["selector"],
-    ):
-        assert selector.items() <= serving
-        assert not selector.items() <= retraining
-    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-    assert service["metadata"]["labels"][monitor["jobLabel"]] == "spamicity"
+@pytest.mark.parametrize("command", files.JOBS)
+def test_service_finds_only_its_own_pods_and_is_scraped_under_its_own_job(command):
+    service, monitor = (
+        files.manifest("Service", files.JOBS[command]),
+        files.manifest("ServiceMonitor"),
+    )
+    selector = service["spec"]["selector"].items()
+    labels = {name: files.pod_of(name)["metadata"]["labels"] for name in (*files.JOBS, "retrain")}
+    assert [name for name in labels if selector <= labels[name].items()] == [command]
+
+    (wanted,) = monitor["spec"]["selector"]["matchExpressions"]
+    assert service["metadata"]["labels"][wanted["key"]] in wanted["values"]
+    assert service["metadata"]["labels"][monitor["spec"]["jobLabel"]] == files.JOBS[command]
+    (port,) = service["spec"]["ports"]
+    assert port["name"] in [endpoint["port"] for endpoint in monitor["spec"]["endpoints"]]
 
 
-def test_lookup_is_scraped_as_a_job_of_its_own_and_keeps_its_store_on_a_volume():
-    kinds = {each["kind"]: each for each in files.manifests("lookup")}
-    service, monitor = kinds["Service"], kinds["ServiceMonitor"]["spec"]
-    pod = kinds["StatefulSet"]["spec"]["template"]
-    assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
-    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-    assert service["metadata"]["labels"][monitor["jobLabel"]] == "spamicity-lookup"
-    (container,) = pod["spec"]["containers"]
-    assert container["args"] == ["lookup", "--store", container["volumeMounts"][0]["mountPath"]]
+def test_disruption_budget_covers_the_serving_pods():
+    budget = files.manifest("PodDisruptionBudget")["spec"]["selector"]["matchLabels"]
+    assert budget == files.manifest("Service")["spec"]["selector"]
+
+
+@pytest.mark.parametrize("command", files.JOBS)
+def test_every_file_names_the_commands_default_port(command):
+    app = app_for([])
+    _, (_, function), _ = app.parse_commands([command])
+    arguments = function.assemble_argument_collection(default_parameter=app.default_parameter)
+    (default,) = [each.field_info.default for each in arguments if "--port" in each.names]
+    jobs = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
+    (job,) = [each for each in jobs if each["job_name"] == files.JOBS[command]]
+    (container,) = files.pod_of(command)["spec"]["containers"]
+    checked = files.compose_services()[command]["environment"].get("SPAMICITY_PORT", default)
+    ports = job["dns_sd_configs"][0]["port"], container["ports"][0]["containerPort"], int(checked)
+    assert ports == (default,) * 3
 
 
 def test_pods_get_the_overlays_settings_and_images_and_no_service_links():
     maps = {each["metadata"]["name"] for each in files.manifests() if each["kind"] == "ConfigMap"}
-    for pod in (files.serve_pod(), files.retrain_job()["template"]):
+    for pod in map(files.pod_of, (*files.JOBS, "retrain")):
         (container,) = pod["spec"]["containers"]
         assert pod["spec"]["enableServiceLinks"] is False
         assert container["envFrom"][0]["configMapRef"]["name"] in maps
@@ -226,10 +234,13 @@ def test_variables_in_the_retraining_jobs_arguments_are_set_by_its_config_map(fo
     assert named & {name for each in maps for name in each.get("data", ())} == named != set()
 
 
-def test_grace_periods_outlast_the_shutdown_deadline():
-    longest = ServeSettings().shutdown_timeout + _SECONDS_AFTER_SHUTDOWN_TIMEOUT
-    assert files.serve_pod()["spec"]["terminationGracePeriodSeconds"] > longest
-    assert int(files.compose_services()["serve"]["stop_grace_period"].removesuffix("s")) > longest
+@pytest.mark.parametrize(
+    ("command", "settings"), [("serve", ServeSettings), ("ingest", IngestSettings)]
+)
+def test_grace_periods_outlast_the_shutdown_deadline(command, settings):
+    longest = settings().shutdown_timeout + _SECONDS_AFTER_SHUTDOWN_TIMEOUT
+    assert files.pod_of(command)["spec"]["terminationGracePeriodSeconds"] > longest
+    assert int(files.compose_services()[command]["stop_grace_period"].removesuffix("s")) > longest
 
 
 def test_kubernetes_gets_the_same_rules_as_compose():

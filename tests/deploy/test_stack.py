@@ -5,7 +5,9 @@ import math
 import re
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +19,7 @@ from tests.deploy import files, image
 from tests.deploy.stack import Stack, tmpfs
 from tests.kafka import clients
 from tests.stream.service import wait_for
-from trainer.data.synthetic import SPAM_SHARE
+from trainer.data.synthetic_sites import SPAM_SHARE, synthetic_sites
 
 _PATIENCE = 300
 _SHOW_COMPILING = {"NUMBA_DUMP_BYTECODE": "1"}
@@ -32,20 +34,26 @@ def images(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def story(images, tmp_path_factory):
-    """Train, serve on two replicas, feed them, and change the model while Prometheus watches."""
+    """Train, send pages down the whole path, and change the model while Prometheus watches.
+
+    Each service has one replica as Compose starts it, and one as Kubernetes does.
+    """
     with Stack(images, tmp_path_factory.mktemp("stack")) as stack:
         stack.start_kafka()
         stack.start_pushgateway()
         training = stack.up("train", **_SHOW_COMPILING)
         assert training.process.wait(_PATIENCE) == 0, training.log
         stack.kafka.wait_until_serving()
-        replicas = [stack.up("serve", **_SHOW_COMPILING), start_serve_pod(stack)]
-        stack.start_prometheus(replicas, stack.up("lookup"))
+        services = {
+            name: [stack.up(name, **_SHOW_COMPILING), start_pod(stack, name, _SHOW_COMPILING)]
+            for name in files.JOBS
+        }
+        stack.start_prometheus(services)
         began = time.time()
-        for replica in replicas:
+        for replica in chain(*services.values()):
             wait_for(lambda: replica.answers("/readyz"), _PATIENCE, "ready replica")  # noqa: B023
         feed = stack.up("feed")
-        wait_until_true(stack, "count(spamicity_score_drift) == 2")
+        wait_until_true(stack, "sum(spamicity_verdicts_total) >= 1000")
 
         changed_at = time.time()
         new_version = change_models(Registry(stack.folder / "models"))
@@ -64,7 +72,7 @@ def story(images, tmp_path_factory):
         yield SimpleNamespace(
             stack=stack,
             training=training,
-            replicas=replicas,
+            services=services,
             refusal=refusal,
             changed_at=changed_at,
             new_version=new_version,
@@ -84,8 +92,12 @@ def change_models(registry):
     return new.manifest.version
 
 
-def start_pod(stack, container, target, settings, mounts):
-    """With the example overlay's variables, set to this stack's addresses."""
+def start_pod(stack, command, settings, volumes=()):
+    """Start a pod's container, with the example overlay's variables set to this stack's addresses.
+
+    A volume is empty unless `volumes` gives a folder for its name.
+    """
+    (container,) = files.pod_of(command)["spec"]["containers"]
     config = next(
         each for each in files.manifests() if "SPAMICITY_REGISTRY" in each.get("data", ())
     )
@@ -98,28 +110,23 @@ def start_pod(stack, container, target, settings, mounts):
     arguments = [
         re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], arg) for arg in container["args"]
     ]
-    built = stack.images[target]
-    mounts = [*mounts, *stack.volume("models", built, "/models", read_only=target == "serving")]
+    built = stack.images["serving" if "spamicity-serving:" in container["image"] else "full"]
+    mounts = stack.volume("models", built, "/models", read_only=command != "retrain")
+    for mount in container.get("volumeMounts", ()):
+        name, path = mount["name"], mount["mountPath"]
+        built.path(path).mkdir(exist_ok=True)
+        mounts += ["--ro-bind", volumes[name], path] if name in volumes else tmpfs(path)
     read_only = container["securityContext"]["readOnlyRootFilesystem"]
     return stack.run(built, [*built.entrypoint, *arguments], env, mounts, read_only)
 
 
-def start_serve_pod(stack):
-    (container,) = files.serve_pod()["spec"]["containers"]
-    return start_pod(stack, container, "serving", _SHOW_COMPILING | _ANOTHER_CPU, [])
-
-
 def start_retrain_job(stack, hosts):
-    (container,) = files.retrain_job()["template"]["spec"]["containers"]
     data = stack.folder / "data"
     data.mkdir()
     (data / "hosts.csv").write_text(
         inside(stack.images["full"], "generate", "--hosts", hosts).stdout
     )
-    paths = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-    stack.images["full"].path(paths["data"]).mkdir(exist_ok=True)
-    mounts = ["--ro-bind", data, paths["data"], *tmpfs(paths["tmp"])]
-    return start_pod(stack, container, "full", {}, mounts)
+    return start_pod(stack, "retrain", {}, {"data": data})
 
 
 def inside(built, *arguments, program=None, mounts=()):
@@ -128,7 +135,8 @@ def inside(built, *arguments, program=None, mounts=()):
 
 
 def compiled(container):
-    return "LOAD_FAST" in container.log
+    """The lines of the log that show a kernel being compiled."""
+    return [line for line in container.log.splitlines() if "LOAD_FAST" in line][:3]
 
 
 def values(results):
@@ -169,23 +177,33 @@ def test_full_image_keeps_the_serving_images_kernels(images):
     assert set() < serving < full
 
 
-def test_image_and_manifests_agree_on_the_port(images):
-    (container,) = files.serve_pod()["spec"]["containers"]
-    ours, *_ = files.read_yaml("prometheus/prometheus.yml")["scrape_configs"]
-    ports = {
-        int(images["serving"].env["SPAMICITY_PORT"]),
-        container["ports"][0]["containerPort"],
-        ours["dns_sd_configs"][0]["port"],
-    }
-    assert ports == {ServeSettings().port}
+def test_image_listens_on_every_address_at_the_port_of_serve(images):
+    assert int(images["serving"].env["SPAMICITY_PORT"]) == ServeSettings().port
     assert images["serving"].env["SPAMICITY_LISTEN"] == "0.0.0.0"
 
 
-def test_on_the_builders_cpu_nothing_is_compiled_and_on_another_the_service_still_starts(story):
-    same_cpu, another_cpu = story.replicas
-    assert not compiled(story.training)
-    assert not compiled(same_cpu)
-    assert compiled(another_cpu)
+def test_on_the_builders_cpu_nothing_is_compiled(story):
+    assert compiled(story.training) == []
+    for replica in chain(*story.services.values()):
+        assert compiled(replica) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", files.JOBS)
+def test_on_another_cpu_a_service_compiles_its_kernels_and_starts(story, command):
+    alone = {"SPAMICITY_GROUP": f"other-{command}", "SPAMICITY_INPUT_TOPIC": f"other-{command}"}
+    with closing(start_pod(story.stack, command, alone | _SHOW_COMPILING | _ANOTHER_CPU)) as pod:
+        wait_for(lambda: pod.answers("/readyz") and compiled(pod), _PATIENCE)
+
+
+def test_pages_of_spam_sites_end_as_blocks_that_lookup_answers_for(story):
+    sites = synthetic_sites(1000, seed=1)
+    for lookup in story.services["lookup"]:
+        blocked = set(lookup.answers("/blocklist").split())
+        spam = [site.host in blocked for site in sites if site.is_spam]
+        normal = [site.host in blocked for site in sites if not site.is_spam]
+        assert sum(spam) > len(spam) / 2
+        assert sum(normal) < len(normal) / 30
 
 
 def test_replica_with_every_kernel_in_use_compiles_none_is_healthy_and_stops_in_time(story):
@@ -199,7 +217,7 @@ def test_replica_with_every_kernel_in_use_compiles_none_is_healthy_and_stops_in_
     assert replica.passes_health_check()
 
     replica.program.terminate()
-    assert replica.process.wait(files.serve_pod()["spec"]["terminationGracePeriodSeconds"]) == 0
+    assert replica.process.wait(files.pod_of("serve")["spec"]["terminationGracePeriodSeconds"]) == 0
     assert not replica.passes_health_check()
 
 
@@ -209,14 +227,16 @@ def test_first_model_gives_the_demo_feed_a_spam_rate_to_show(story):
     assert SPAM_SHARE / 4 < value < SPAM_SHARE * 2
 
 
-def test_every_probe_and_scrape_path_is_answered(story):
-    (container,) = files.serve_pod()["spec"]["containers"]
+@pytest.mark.parametrize("command", files.JOBS)
+def test_every_probe_and_health_check_is_answered(story, command):
+    (container,) = files.pod_of(command)["spec"]["containers"]
     probes = [value["httpGet"] for name, value in container.items() if name.endswith("Probe")]
-    endpoints = files.manifest("ServiceMonitor")["spec"]["endpoints"]
-    assert len(probes) == 3
-    for request in (*probes, *endpoints):
+    in_compose, in_pod = story.services[command]
+    assert len(probes) >= 2
+    for request in probes:
         assert request["port"] == container["ports"][0]["name"]
-        assert story.replicas[1].answers(request["path"])
+        assert in_pod.answers(request["path"])
+    assert in_compose.passes_health_check()
 
 
 def test_refused_candidate_ends_the_job_without_a_retry(story):
@@ -231,7 +251,7 @@ def test_refused_candidate_ends_the_job_without_a_retry(story):
 @pytest.mark.parametrize(("status", "passes"), [(3, True), (1, False)])
 def test_compose_goes_on_after_a_refusal_but_not_after_a_failure(images, status, passes):
     train = files.compose_services()["train"]
-    stand_in = f'spamicity() {{ [ "$1" = generate ] || return {status}; }}\n'
+    stand_in = f'spamicity() {{ [ "$1" != retrain ] || return {status}; }}\n'
     script = stand_in + train["command"][0]
     result = inside(images["full"], script, program=train["entrypoint"], mounts=tmpfs("/tmp"))
     assert (result.returncode == 0) == passes

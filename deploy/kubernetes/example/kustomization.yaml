@@ -2,7 +2,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: spamicity
-resources: [../base]
+# Leave out ../ingest if you send host records and not pages.
+resources: [../base, ../ingest, ../lookup]
 components: [../monitoring]
 images:
   - {name: localhost/spamicity, newName: registry.example/spamicity, newTag: 0.1.0}

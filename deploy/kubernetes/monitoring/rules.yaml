@@ -253,3 +253,53 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $value }} spam verdicts are not dated in milliseconds."
+
+    - name: spamicity-ingest
+      rules:
+        - alert: SpamicityIngestDown
+          expr: up{job="spamicity-ingest"} == 0 or spamicity_ingest_ready == 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.instance }} turns no pages into records."
+
+        - alert: SpamicityIngestRestarting
+          expr: increase(spamicity_ingest_reconnects_total[15m]) > 5
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} keeps losing its session with Kafka."
+
+        - alert: SpamicityIngestBehind
+          expr: |
+            sum by (namespace) (spamicity_ingest_lag_messages) > 1000
+            > 120 * sum by (namespace) (rate(spamicity_ingest_pages_total[5m]))
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over two minutes of pages are waiting.
+
+        - alert: SpamicityPagesRejected
+          expr: |
+            sum by (namespace) (rate(spamicity_ingest_dead_letters_total[5m])) / (
+              sum by (namespace) (rate(spamicity_ingest_dead_letters_total[5m]))
+              + sum by (namespace) (rate(spamicity_ingest_pages_total[5m]))
+            ) > 0.05
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of pages cannot be read."
+
+        - alert: SpamicityPagesLost
+          expr: |
+            sum by (namespace) (
+              spamicity_ingest_expired_total unless spamicity_ingest_expired_total offset 1h
+              or increase(spamicity_ingest_expired_total[1h])
+            ) > 0
+            or sum by (namespace) (
+              spamicity_ingest_bad_summaries_total
+                unless spamicity_ingest_bad_summaries_total offset 1h
+              or increase(spamicity_ingest_bad_summaries_total[1h])
+            ) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: Pages were deleted unread, or their stored summaries cannot be read.

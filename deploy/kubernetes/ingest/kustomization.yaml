@@ -1,0 +1,7 @@
+# An overlay lists this folder beside the base, whose ConfigMap it reads.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [ingest.yaml]
+labels:
+  - pairs: {app.kubernetes.io/name: spamicity-ingest}
+    includeSelectors: true
