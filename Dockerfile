@@ -20,6 +20,8 @@ RUN spamicity generate --crawl crawl --hosts 1000 \
 FROM base AS runtime
 RUN install --directory --owner 10001 --group 10001 /models
 ENV SPAMICITY_REGISTRY=/models SPAMICITY_LISTEN=0.0.0.0 SPAMICITY_PORT=9464
+# The user has no home.
+ENV XDG_CACHE_HOME=/tmp/cache
 USER 10001:10001
 EXPOSE 9464
 HEALTHCHECK --interval=10s --timeout=5s --start-period=2m CMD ["python", "-c", \

@@ -60,7 +60,6 @@ services:
     tmpfs: [/tmp]
     environment:
       SPAMICITY_BOOTSTRAP: kafka:9094
-      SPAMICITY_STATE_FOLDER: /tmp/state
       SPAMICITY_PORT: 9466 # For the image's health check.
 
   serve:
@@ -86,7 +85,6 @@ services:
     tmpfs: [/tmp]
     environment:
       SPAMICITY_BOOTSTRAP: kafka:9094
-      SPAMICITY_STORE: /tmp/store
       SPAMICITY_PORT: 9465 # For the image's health check.
 
   feed:

@@ -16,8 +16,7 @@ spec:
       containers:
         - name: ingest
           image: localhost/spamicity
-          # The state is kept in Kafka. The folder is a copy, which a new pod reads again.
-          args: [ingest, --state-folder, /tmp/state]
+          args: [ingest]
           envFrom:
             - configMapRef: {name: spamicity}
             - secretRef: {name: spamicity-kafka, optional: true}
@@ -44,6 +43,7 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+      # The state is kept in Kafka. This holds a copy, which a new pod reads again.
       volumes:
         - name: tmp
           emptyDir: {}

@@ -20,9 +20,16 @@ class LookupSettings(EnvironmentSettings):
     """The address to answer on; 0.0.0.0 opens the verdicts to other machines."""
 
 
+def cache_folder() -> Path:
+    """Give our folder in the user's cache, or in the working folder for a user with no home."""
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "spamicity").expanduser()
+    except RuntimeError:
+        return Path(".cache", "spamicity")
+
+
 def default_stores(kafka: KafkaSettings, topic: str) -> Iterator[Path]:
     """Yield a folder for each `lookup` that follows this topic on this machine."""
     source = hashlib.sha256(f"{kafka.bootstrap} {topic}".encode()).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     for number in count(1):
-        yield cache / "spamicity" / f"lookup-{source}-{number}"
+        yield cache_folder() / f"lookup-{source}-{number}"
