@@ -20,6 +20,7 @@ COMMANDS = {
     "demo": "Show the path from pages to verdicts, on synthetic sites and an embedded broker.",
     "generate": "Write synthetic hosts or sites, to try things on.",
     "extract": "Turn web archives into one record a host.",
+    "review": "Label the hosts that teach a model most, on a local web page.",
     "train": "Train a model on labelled hosts and publish it to a registry.",
     "evaluate": "Measure a model on labelled hosts.",
     "compare": "Cross-validate recipes, selectors and baselines on your own table.",
