@@ -1,6 +1,6 @@
 """The default recipe against its peers, and against itself with one part changed.
 
-    python -m bench.accuracy [peers|ablation|ranks] [OPTIONS]
+    python -m bench.accuracy [peers|ablation] [OPTIONS]
 
 Every method gets the same grouped folds. The default recipe searches inside each.
 """
@@ -15,7 +15,6 @@ import numpy as np
 from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import Ridge
 from xgboost import XGBClassifier
 
 from bench.folds import cross_validate, lead
@@ -27,7 +26,6 @@ from trainer.boosting.planning import FAST_LEARNING, SLOW_LEARNING
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
 from trainer.data.reading import read_labelled
-from trainer.fitting import fit
 from trainer.measure.compare import (
     FoldScores,
     Method,
@@ -64,7 +62,13 @@ def peers(table: LabelledHosts) -> dict[str, Method]:
         "balanced forest": on_ranks(BalancedRandomForestClassifier(300, random_state=0)),
         "EasyEnsemble": on_ranks(EasyEnsembleClassifier(random_state=0)),
     }
-    return {name: estimator_method(estimator) for name, estimator in estimators.items()}
+    methods = {name: estimator_method(estimator) for name, estimator in estimators.items()}
+    return {"without the linear model on ranks": without_ranks} | methods
+
+
+def without_ranks(table: LabelledHosts, groups: np.ndarray, others: LabelledHosts) -> tuple:
+    with patch.object(planning, "rank_trees", return_value=None):
+        return recipe_method(SETTINGS)(table, groups, others)
 
 
 def ablations() -> dict[str, Method]:
@@ -114,24 +118,6 @@ def ablations() -> dict[str, Method]:
     }
 
 
-def rank_stage() -> dict[str, Method]:
-    """Add ridge regression on the features' ranks to the default recipe's margin."""
-    ensembles = {}
-
-    def with_weight(weight: float) -> Method:
-        def method(table, groups, others):
-            key = splits.fingerprint(table)
-            if key not in ensembles:
-                ensembles[key] = fit(table, groups, SETTINGS).ensemble
-            ridge = on_ranks(Ridge(3)).fit(table.features, table.is_spam)
-            linear = ridge.predict(others.features) / ridge.predict(table.features).std()
-            return ensembles[key].compiled.totals(others.features) + weight * linear, None
-
-        return method
-
-    return {DEFAULT: with_weight(0), "with a linear stage on ranks": with_weight(0.4)}
-
-
 def print_ranking(by_fold: Mapping[str, list[FoldScores]]) -> None:
     print_table(
         ["method", "AUC", "default's lead", "recall at 1%", "default's lead"],
@@ -150,22 +136,20 @@ def print_ranking(by_fold: Mapping[str, list[FoldScores]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", nargs="?", choices=["peers", "ablation", "ranks"], default="peers")
+    parser.add_argument("study", nargs="?", choices=["peers", "ablation"], default="peers")
     parser.add_argument("--table", action="append", help="a file in uk2007/; may be repeated")
-    parser.add_argument("--only", help="the one method to set beside the default recipe")
+    parser.add_argument("--only", action="append", help="a method to set beside the first")
     parser.add_argument("--repeats", type=int, default=3, help="times to draw the folds")
     parser.add_argument("--cache", type=Path, help="keep scores here; delete those that go stale")
     options = parser.parse_args()
     seeds = range(FIRST_FOLD_SEED, FIRST_FOLD_SEED + options.repeats)
     for name in options.table or TABLES:
         table = read_labelled([data_folder() / "uk2007" / name])
-        methods = {
-            "peers": {DEFAULT: recipe_method(SETTINGS)} | peers(table),
-            "ablation": ablations(),
-            "ranks": rank_stage(),
-        }[options.study]
+        methods = ablations()
+        if options.study == "peers":
+            methods = {DEFAULT: recipe_method(SETTINGS)} | peers(table)
         if options.only:
-            methods = {label: methods[label] for label in (next(iter(methods)), options.only)}
+            methods = {label: methods[label] for label in (next(iter(methods)), *options.only)}
         by_fold = {}
         for label, method in methods.items():
             cache = options.cache and options.cache / name / label

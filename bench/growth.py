@@ -1,9 +1,10 @@
 """How training's time and memory, and the model's size, grow with the table.
 
-    python -m bench.growth [--full]
+    python -m bench.growth [--full | --terms]
 
 Tables are joined.csv, resampled with noise. Each runs in a process of its own, whose peak memory
-includes the table. `--full` adds 100 times the hosts, and the paper's recipe.
+includes the table. `--full` adds 100 times the hosts, and the paper's recipe. `--terms` trains
+on 100,000 hosts made in the same way from the records of seo2017.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from trainer.settings import Settings
 from trainer.training import train
 
 NOISE = 0.1
+BYTES_CHANGED = 0.03
 PAPER_GENERATIONS = 5
 
 
@@ -32,11 +34,13 @@ class Case(NamedTuple):
     """Times the table's own, as is `features`."""
     features: int = 1
     spam_kept: float = 1
+    terms: bool = False
 
 
 QUICK = [Case(), Case(hosts=10), Case(features=10), Case(hosts=10, spam_kept=0.02)]
 FULL = [*QUICK, Case(hosts=100)]
 FULL += [case._replace(recipe="paper") for case in FULL]
+WITH_TERMS = [Case(hosts=29, terms=True)]
 
 
 def grown(table: LabelledHosts, case: Case) -> LabelledHosts:
@@ -52,11 +56,29 @@ def grown(table: LabelledHosts, case: Case) -> LabelledHosts:
         features=features,
         is_spam=table.is_spam[rows],
         hosts=tuple(f"www.site-{number}.co.uk" for number in range(len(rows))),
+        terms=table.terms and tuple(with_typos(table.terms[row], rng) for row in rows),
     )
 
 
+def with_typos(terms: bytes, rng: np.random.Generator) -> bytes:
+    """Change about one token in ten, so that the vocabulary grows as a real one does."""
+    text = np.frombuffer(terms, np.uint8).copy()
+    places = rng.integers(len(text), size=int(BYTES_CHANGED * len(text)))
+    is_kept = text == ord(" ")
+    for colon in np.flatnonzero(text == ord(":")):
+        is_kept[max(colon - len("markup"), 0) : colon + 1] = True
+    places = places[~is_kept[places]]
+    text[places] = rng.integers(ord("a"), ord("z"), size=len(places))
+    return text.tobytes()
+
+
 def measure(case: Case) -> list[str]:
-    original = read_labelled([data_folder() / "uk2007/joined.csv"])
+    if case.terms:
+        from bench.page_accuracy import read  # Its libraries would add to the other cases' memory.
+
+        original = read("seo2017", None, None)[0]
+    else:
+        original = read_labelled([data_folder() / "uk2007/joined.csv"])
     generations = PAPER_GENERATIONS if case.recipe == "paper" else None
     settings = Settings(recipe=case.recipe, generations=generations)
     warm_up = Settings(recipe=case.recipe, generations=1, threshold=0)
@@ -74,7 +96,9 @@ def measure(case: Case) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
-    cases = FULL if parser.parse_args().full else QUICK
+    parser.add_argument("--terms", action="store_true")
+    options = parser.parse_args()
+    cases = WITH_TERMS if options.terms else FULL if options.full else QUICK
     header = ["recipe", "hosts", "spam", "features", "s", "CPU s", "peak MB", "trees", "splits"]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         print_table(header, pool.map(measure, cases))

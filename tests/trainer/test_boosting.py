@@ -5,13 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from spamicity.jobs import silent
+from spamicity.model import Ensemble
 from spamicity.model.forest import LEAF
 from tests.models import reference_total
 from tests.trainer.tables import noisy_table, table_of
-from trainer.boosting import planning, trees
+from trainer.boosting import planning, ranks, trees
 from trainer.boosting.binning import MISSING, binned
 from trainer.boosting.booster import boost
 from trainer.boosting.planning import FAST_LEARNING, SLOW_LEARNING
@@ -119,5 +121,39 @@ def test_a_clean_intricate_table_gets_the_high_learning_rate():
     training, held_out = table.take(np.arange(2000)), table.take(np.arange(2000, 4000))
     plan = planning.default_plan(training, np.arange(2000), Settings(selector="none"), silent)
     ensemble = plan.fit(training.features, training.is_spam, silent)
-    assert len(ensemble.forest.roots) == 7 * FAST_LEARNING.sets
+    assert (
+        len(ensemble.forest.roots) == 7 * FAST_LEARNING.sets + 8 * plan.fit.keywords["with_ranks"]
+    )
     assert roc_auc_score(held_out.is_spam, ensemble.spamicity(held_out.features)) > 0.93
+
+
+def test_the_rank_trees_are_a_linear_model_on_each_features_eighth():
+    table = noisy_table(801)
+    features, is_spam = table.features, table.is_spam
+    eighths = (features.argsort(axis=0).argsort(axis=0) - 1).clip(0) // 100
+    margins = Ensemble(ranks.rank_trees(features, is_spam), "margins").compiled.totals(features)
+    expected = Ridge(ranks.PENALTY).fit(eighths / 8, is_spam).predict(eighths / 8)
+    assert np.corrcoef(margins, expected)[0, 1] > 0.99999
+    assert margins.std() == pytest.approx(ranks.WEIGHT)
+    assert margins[is_spam].mean() == pytest.approx(-margins[~is_spam].mean(), abs=1e-6)
+
+
+def test_the_rank_trees_score_gaps_as_in_training_and_skip_what_says_least(monkeypatch):
+    monkeypatch.setattr(ranks, "MOST_FEATURES", 2)
+    table = noisy_table()
+    table.features[::3, 0], table.features[:, 2], table.features[:, 3] = np.nan, np.nan, 1
+    forest = ranks.rank_trees(table.features, table.is_spam)
+    assert forest.used_features.tolist() == [0, 1]
+    margins = Ensemble(forest, "margins").compiled.totals(table.features)
+    assert margins.std() == pytest.approx(ranks.WEIGHT)
+    assert ranks.rank_trees(table.features[:, 2:4], table.is_spam) is None
+
+
+@pytest.mark.parametrize("is_linear", [True, False])
+def test_the_ranks_are_added_only_where_they_help(is_linear):
+    values = np.random.default_rng(0).normal(size=(600, 40))
+    is_spam = values.sum(axis=1) > 6 if is_linear else np.abs(values[:, 0]) > 1.5
+    plan = planning.default_plan(
+        table_of(values, is_spam), np.arange(600), Settings(selector="none", jobs=1), silent
+    )
+    assert plan.fit.keywords == {"with_ranks": is_linear}

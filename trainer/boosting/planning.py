@@ -7,8 +7,11 @@ import numpy as np
 from spamicity.jobs import Progress, in_threads, silent
 from spamicity.kernels import Bools, Bytes, Float32s, Float64s, Int64s
 from spamicity.model import Ensemble
+from spamicity.model.forest import Forest
+from spamicity.model.predictor import CompiledForest
 from trainer.boosting.binning import binned
 from trainer.boosting.booster import Boosting, boost
+from trainer.boosting.ranks import rank_trees
 from trainer.boosting.trees import Shape, as_forest
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
@@ -37,7 +40,7 @@ _ENOUGH_HELD_OUT = 1_000
 def default_plan(
     table: LabelledHosts, groups: Int64s, settings: Settings, progress: Progress
 ) -> TrainingPlan:
-    """Search for feature subsets, and choose the learning rate."""
+    """Search for feature subsets, and choose the learning rate and whether to add the ranks."""
     bins = binned(table.features).bins
     selection = every_feature(len(table.names))
     if settings.selector != "none":
@@ -46,8 +49,21 @@ def default_plan(
         selection = search(sample_bins, table.is_spam[rows], groups[rows], settings, progress)
     # With fewer subsets than usual, they take turns, so that the model is no smaller.
     subsets = np.resize(selection.subsets, (KEEP, len(table.names)))
-    boosting = _choose_boosting(bins, table.is_spam, groups, subsets, settings, progress)
-    return TrainingPlan(selection, partial(fit, subsets, boosting, settings))
+    is_spam, folds = table.is_spam, _choice_folds(table.is_spam, groups, settings)
+    rows = np.concatenate(folds)
+    is_better = partial(_is_clearly_better, is_spam[rows], groups[rows])
+
+    def margins_of(part: int, boosting: Boosting) -> Float64s:
+        report = as_part(progress, "Choosing the learning rate", part, 2)
+        return _held_out_margins(bins, is_spam, folds, subsets, boosting, settings, report)
+
+    slow, fast = margins_of(0, SLOW_LEARNING), margins_of(1, FAST_LEARNING)
+    boosting, margins = (FAST_LEARNING, fast) if is_better(fast, slow) else (SLOW_LEARNING, slow)
+    # Beside term weights, the ranks were found to add nothing.
+    with_ranks = not any(table.terms or ()) and is_better(
+        margins + _held_out_rank_margins(table, folds, settings), margins
+    )
+    return TrainingPlan(selection, partial(fit, subsets, boosting, settings, with_ranks=with_ranks))
 
 
 def fit(
@@ -57,11 +73,15 @@ def fit(
     features: Float32s,
     is_spam: Bools,
     progress: Progress,
+    *,
+    with_ranks: bool = False,
 ) -> Ensemble:
-    """Boost trees on these subsets."""
+    """Boost trees on these subsets, and if asked, add those of the linear model on ranks."""
     table, rows = binned(features), np.arange(len(is_spam))
     trees, _ = boost(table.bins, is_spam, rows, subsets, boosting, settings, progress)
-    return Ensemble(as_forest(trees, table.edges), "margins")
+    forest = as_forest(trees, table.edges)
+    of_ranks = _fit_ranks(features, is_spam, rows, settings) if with_ranks else None
+    return Ensemble(Forest.concatenate([forest, of_ranks]) if of_ranks else forest, "margins")
 
 
 def diverse(best_first: Bools, keep: int) -> Bools:
@@ -101,26 +121,41 @@ def search(
     return Selection(diverse(subsets[np.argsort(-scores, kind="stable")], KEEP), found.history)
 
 
-def _choose_boosting(
-    bins: Bytes,
-    is_spam: Bools,
-    groups: Int64s,
-    subsets: Bools,
-    settings: Settings,
-    progress: Progress,
-) -> Boosting:
-    """Choose fast learning if its held-out AUC is higher by more than a standard error."""
+def _choice_folds(is_spam: Bools, groups: Int64s, settings: Settings) -> list[Int64s]:
+    """Draw the folds on which settings are compared. On a large table one is enough."""
+    # The name of these random numbers is part of what a seed gives, so it must not change.
     folds = splits.folds(is_spam, groups, splits.most_folds(is_spam, groups), settings.rng("pace"))
-    if min(is_spam[folds[0]].sum(), (~is_spam[folds[0]]).sum()) >= _ENOUGH_HELD_OUT:
-        folds = folds[:1]
-    rows, aucs = np.concatenate(folds), []
-    for part, boosting in enumerate((SLOW_LEARNING, FAST_LEARNING)):
-        report = as_part(progress, "Choosing the learning rate", part, 2)
-        margins = _held_out_margins(bins, is_spam, folds, subsets, boosting, settings, report)
-        aucs.append(evaluation.auc(is_spam[rows], margins))
-    slow, fast = aucs
-    error = evaluation.standard_error(fast.deviations - slow.deviations, groups[rows])
-    return FAST_LEARNING if fast.value - slow.value > error else SLOW_LEARNING
+    fewest = min(is_spam[folds[0]].sum(), (~is_spam[folds[0]]).sum())
+    return folds[:1] if fewest >= _ENOUGH_HELD_OUT else folds
+
+
+def _is_clearly_better(is_spam: Bools, groups: Int64s, margins: Float64s, others: Float64s) -> bool:
+    """Tell whether the margins' AUC is above the others' by more than a standard error."""
+    own, other = evaluation.auc(is_spam, margins), evaluation.auc(is_spam, others)
+    error = evaluation.standard_error(own.deviations - other.deviations, groups)
+    return own.value - other.value > error
+
+
+def _fit_ranks(
+    features: Float32s, is_spam: Bools, rows: Int64s, settings: Settings
+) -> Forest | None:
+    sample = rows[bounded_sample(is_spam[rows], settings)]
+    return rank_trees(features[sample], is_spam[sample])
+
+
+def _held_out_rank_margins(
+    table: LabelledHosts, folds: list[Int64s], settings: Settings
+) -> Float64s:
+    """Score each fold with the linear model of the others, fold after fold."""
+    parts = []
+    for held_out in folds:
+        rows = splits.rest(held_out, len(table.is_spam))
+        forest, features = (
+            _fit_ranks(table.features, table.is_spam, rows, settings),
+            table.features[held_out],
+        )
+        parts.append(CompiledForest(forest).totals(features) if forest else np.zeros(len(features)))
+    return np.concatenate(parts)
 
 
 def _held_out_margins(
