@@ -42,10 +42,7 @@ GRIDS = {
     "Waterloo": {"rate": (0.0005, 0.002, 0.008, 0.03), "passes": (1, 3, 10)},
     "tf-idf of words": _TF_IDF_GRID,
     "tf-idf of characters": _TF_IDF_GRID,
-    "fastText": [
-        {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
-        {"epoch": (10,), "extra": ("subwords",), "lr": (1.5,)},
-    ],
+    "fastText": {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
 }
 TUNED = {
     "seo2017": {

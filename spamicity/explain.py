@@ -52,7 +52,7 @@ def reasons(
     of_features = _feature_reasons(model, values, top)
     if not model.term_weights or terms is None:
         return of_features
-    pairs = zip(of_features, _term_reasons(model.term_weights, terms, top), strict=True)
+    pairs = zip(of_features, term_reasons(model.term_weights, terms, top), strict=True)
     return [sorted(one + other, key=lambda r: -abs(r.contribution)) for one, other in pairs]
 
 
@@ -81,7 +81,8 @@ def _feature_reasons(model: Model, values: Float32s, top: int) -> list[list[Reas
     ]
 
 
-def _term_reasons(weights: TermWeights, terms: Terms, top: int) -> Iterator[list[Reason]]:
+def term_reasons(weights: TermWeights, terms: Terms, top: int) -> Iterator[list[Reason]]:
+    """Yield each host's `top` strongest words or linked domains, and its markup as a whole."""
     texts = iter(terms)
     for part in hashed(terms):
         amounts = part.values.astype(np.float64) * weights.weights_of(part.keys)

@@ -65,6 +65,9 @@ class LabelRule:
             rejects |= self._too_sparse(gaps) | self._infinite(values)
         if terms and self._model.requires_terms and not all(terms):
             rejects = {row: _NO_TERMS for row, text in enumerate(terms) if not text} | rejects
+        if terms and self._model.term_weights:
+            rows = np.flatnonzero(labels == SPAM)
+            may_not_block[rows] |= self._model.term_weights.are_unfamiliar([terms[i] for i in rows])
         may_not_block[list(rejects)] = True
         labels[may_not_block & (labels == SPAM)] = SUSPECT
         return Labelled(spamicity, labels, missing, rejects)

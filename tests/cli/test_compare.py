@@ -35,6 +35,7 @@ def test_compare_prints_the_chosen_recipe_first_and_says_where_it_cut_a_search_s
     assert "Means over 5 held-out folds" in out
 
 
+@pytest.mark.slow
 def test_compare_shows_what_the_terms_add(cli, hosts):
     lines = hosts.read_text().splitlines()
     words = ("text: pills" if line.endswith("spam") else "text: news" for line in lines[1:])

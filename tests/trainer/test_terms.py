@@ -7,6 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 import spamicity
 from spamicity.explain import reasons
+from spamicity.model.labels import LabelRule
+from spamicity.registry import Registry
+from spamicity.verdicts import SPAM, SUSPECT
 from tests.trainer.tables import noisy_table
 from trainer import ICFSUSClassifier
 from trainer.data.synthetic import synthetic_hosts
@@ -43,6 +46,11 @@ def fitted(table, settings=QUICK):
     return fit(table, np.arange(len(table.is_spam)), settings)
 
 
+@pytest.fixture(scope="module")
+def model_of_words():
+    return train(with_made_up_terms(800, 0), replace(QUICK, reserve=0))
+
+
 def test_the_matrix_times_the_weights_is_what_scoring_computes():
     table = synthetic_hosts(600, 0, terms=True)
     terms = [b"text: once", b"", *table.terms[2:]]
@@ -53,13 +61,23 @@ def test_the_matrix_times_the_weights_is_what_scoring_computes():
     assert matrix.values[[0, 1]].nnz == 0
 
 
-def test_a_trained_model_finds_spam_by_its_words_and_names_them():
-    model, new = train(with_made_up_terms(800, 0), QUICK), with_made_up_terms(1000, 1)
+def test_a_trained_model_finds_spam_by_its_words_and_names_them(model_of_words):
+    model, new = model_of_words, with_made_up_terms(1000, 1)
     assert auc_on(new, model.ensemble) > 0.93
     values = new.features[:1, model.used_columns]
     (found,) = reasons(model, values, [b"text: garden casino link: farm-1.example"])
     towards_spam = {reason.feature for reason in found if reason.contribution > 0}
     assert {"text: casino", "link: farm-1.example"} <= towards_spam
+
+
+def test_a_host_in_an_unknown_language_is_only_suspect(model_of_words, tmp_path):
+    model = Registry(tmp_path).publish(model_of_words)
+    spam = b"text: bonus casino cheap discount jackpot loans pills poker link: farm-1.example"
+    terms = [spam, spam + noise(np.random.default_rng(0), b" head:", 20)]
+    values = synthetic_hosts(2, 0).features[:, model.used_columns]
+    spamicity, labels, *_ = LabelRule(Registry(tmp_path).load()).apply(values, terms)
+    assert (spamicity > model.manifest.threshold).all()
+    assert labels.tolist() == [SPAM, SUSPECT]
 
 
 def test_terms_that_can_only_be_memorised_do_not_reach_the_out_of_fold_scores():
@@ -78,6 +96,7 @@ def test_useless_terms_cost_the_trees_almost_nothing_and_the_rate_holds():
     assert (scores[~new.is_spam] > result.calibration.threshold(0.02)).mean() < 0.02
 
 
+@pytest.mark.slow
 def test_useless_markup_does_not_hide_the_words():
     def padded(table):
         rng = np.random.default_rng(len(table.terms))
