@@ -1,6 +1,6 @@
 """How many models keep within --max-fpr on new hosts, and what that costs in recall.
 
-    python -m bench.max_fpr [--splits 25] [--cache FOLDER]
+    python -m bench.max_fpr [--splits 25] [--cache FOLDER] [--table FILE --labels FILE]
 
 Each split trains the default recipe on four fifths of a real table's domains, and measures it on
 the other fifth. That fifth has about 700 normal hosts, so two of them are already over 0.2%: some
@@ -43,14 +43,18 @@ def fit_split(table: LabelledHosts, number: int) -> Split:
     held_out = splits.folds(table.is_spam, groups, splits.FOLDS, rng)[fold]
     rows = splits.rest(held_out, len(groups))
     fitted = fit(table.take(rows), groups[rows], Settings(seed=number, jobs=1))
-    scores = fitted.ensemble.spamicity(table.features[held_out])
-    return Split(fitted.calibration, table.is_spam[held_out], scores)
+    new = table.take(held_out)
+    return Split(
+        fitted.calibration, new.is_spam, fitted.ensemble.spamicity(new.features, new.terms)
+    )
 
 
-def cached_splits(name: str, count: int, cache: Path | None) -> Iterator[Split]:
-    table = read_labelled([data_folder() / "uk2007" / name])
+def cached_splits(
+    file: Path, labels: list[Path], count: int, cache: Path | None
+) -> Iterator[Split]:
+    table = read_labelled([file], labels=labels)
     for number in range(count):
-        path = cache / f"{name}-{number}.npz" if cache else None
+        path = cache / f"{file.name}-{number}.npz" if cache else None
         if path and path.exists():
             arrays = dict(np.load(path))
             labels, scores = arrays.pop("held_out_labels"), arrays.pop("held_out_scores")
@@ -83,9 +87,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=25, help="for each table")
     parser.add_argument("--cache", type=Path, help="keep scores here; delete those that go stale")
+    parser.add_argument("--table", type=Path, help="in place of the WEBSPAM tables")
+    parser.add_argument("--labels", type=Path, action="append", default=[])
     options = parser.parse_args()
-    tables = {name: list(cached_splits(name, options.splits, options.cache)) for name in TABLES}
-    tables["both"] = [split for each in tables.values() for split in each]
+    files = [options.table] if options.table else [data_folder() / "uk2007" / n for n in TABLES]
+    tables = {
+        file.name: list(cached_splits(file, options.labels, options.splits, options.cache))
+        for file in files
+    }
+    if len(tables) > 1:
+        tables["both"] = [split for each in tables.values() for split in each]
     print_table(
         ["table", "--max-fpr", "confidence", "models within", "normal blocked", "spam caught"],
         [

@@ -8,16 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from scipy.stats import rankdata
-from sklearn.linear_model import RidgeClassifier
-from sklearn.preprocessing import normalize
 
-from spamicity.kernels import Bools, Float64s, Int64s
+from spamicity.kernels import Bools, Int64s
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts, LabelSource
-from trainer.measure import evaluation
-from trainer.terms.matrix import TermMatrix
 
 SKEWED_LABELS = (
     "the labelled hosts are too few or too unlike the table's other hosts to stand for the crawl,"
@@ -28,11 +22,6 @@ MOST_UNLABELLED = 30_000
 
 _NEGLIGIBLE_SHARE = 0.02
 """So few unlabelled hosts, such as the undecided ones, leave the labelled hosts as the crawl."""
-_HOSTS_COMPARED = 1_000
-_TELLS_APART_AUC = 0.6
-_FEWEST_COMPARED = 50
-_FOLDS = 3
-_PENALTY, _TERMS_SCALE = 10, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +63,13 @@ def with_unlabelled(
         return table, complete
     # Sampling by a hash takes nearly the same hosts each night.
     sample = rest.take(np.sort(np.argsort(splits.host_keys(rest))[:MOST_UNLABELLED]))
-    one_class = table.is_spam.all() or not table.is_spam.any()
-    mostly_listed = complete.answered[table.is_spam].sum() < table.is_spam.sum() / 2
-    skewed = bool(one_class or mostly_listed or not resemble(table, sample))
+    hosts, added = _stacked(table, sample), (0, len(sample.is_spam))
+    labelled = np.pad(complete.labelled, added)
+    skewed = _is_skewed(hosts, labelled, complete.answered[table.is_spam])
     if not skewed and (~table.is_spam).sum() >= normal_hosts_wanted:
         return table, complete
-    added = (0, len(sample.is_spam))
-    return _stacked(table, sample), Coverage(
-        labelled=np.pad(complete.labelled, added),
-        answered=np.pad(complete.answered, added),
-        unlabelled_weight=len(rest.is_spam) / len(sample.is_spam),
-        skewed=skewed,
-    )
+    weight = len(rest.is_spam) / len(sample.is_spam)
+    return hosts, Coverage(labelled, np.pad(complete.answered, added), weight, skewed)
 
 
 def unlabelled_hosts(table: LabelledHosts) -> LabelledHosts | None:
@@ -99,38 +83,11 @@ def unlabelled_hosts(table: LabelledHosts) -> LabelledHosts | None:
     )
 
 
-def resemble(one: LabelledHosts, other: LabelledHosts) -> bool:
-    """Tell whether two sets of hosts are shown to be alike, by a classifier two-sample test.
+def _is_skewed(hosts: LabelledHosts, labelled: Bools, spam_is_answered: Bools) -> bool:
+    from trainer.measure.resemblance import resemble  # It loads scikit-learn, which is slow.
 
-    They are if a linear model cannot tell them apart, even at the high end of its AUC's interval.
-    """
-    rng = np.random.default_rng(0)
-    one, other = (
-        side.take(rng.permutation(len(side.is_spam))[:_HOSTS_COMPARED]) for side in (one, other)
-    )
-    both = _stacked(one, other)
-    is_first = np.arange(len(both.is_spam)) < len(one.is_spam)
-    groups = splits.groups(both)
-    if min(len(np.unique(groups[side])) for side in (is_first, ~is_first)) < _FEWEST_COMPARED:
-        return False
-    inputs, scores = _ranks_and_terms(both), np.empty(len(groups))
-    for held_out in splits.folds(is_first, groups, _FOLDS, rng):
-        rows = splits.rest(held_out, len(groups))
-        classifier = RidgeClassifier(alpha=_PENALTY, class_weight="balanced")
-        classifier.fit(inputs[rows], is_first[rows])
-        scores[held_out] = classifier.decision_function(inputs[held_out])
-    return evaluation.auc_estimate(is_first, scores, groups).high < _TELLS_APART_AUC
-
-
-def _ranks_and_terms(table: LabelledHosts) -> sparse.csr_matrix:
-    gaps = np.isnan(table.features)
-    ranks: Float64s = rankdata(np.where(gaps, -np.inf, table.features), axis=0) / len(gaps)
-    # Rare extremes are where spam differs, and ranks alone would hide them.
-    parts = [sparse.csr_matrix(part) for part in (ranks, ranks < 0.05, ranks > 0.95)]
-    terms = TermMatrix.of(table.terms or ()).values
-    if terms.shape[1]:
-        parts.append(normalize(terms) * _TERMS_SCALE)
-    return sparse.hstack(parts, format="csr", dtype=float)
+    has_both_classes = len(np.unique(hosts.is_spam[labelled])) == 2
+    return not (has_both_classes and spam_is_answered.mean() >= 0.5 and resemble(hosts, labelled))
 
 
 def _stacked(first: LabelledHosts, second: LabelledHosts) -> LabelledHosts:

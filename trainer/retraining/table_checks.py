@@ -92,7 +92,7 @@ def labels(evidence: TableEvidence) -> Finding | None:
     if current is None or evidence.coverage.skewed:
         return None
     rows, changed = current.held_out & current.coverage.labelled, evidence.changed_labels[0]
-    if not _too_many_changes(evidence.table.is_spam, changed):
+    if not _too_many_changes(evidence):
         rows &= ~changed[evidence.reserved]  # A model is bound to get corrected hosts wrong.
     if not current.has_both_classes(rows):
         return None
@@ -113,7 +113,7 @@ def relabelled(evidence: TableEvidence) -> Finding | None:
     if not evidence.earlier:
         return None
     count = evidence.changed_labels[0].sum()
-    if _too_many_changes(evidence.table.is_spam, evidence.changed_labels[0]):
+    if _too_many_changes(evidence):
         detail = f"{count:,} hosts have changed label, too many for corrections; {_IF_MEANT}"
         return Finding(False, detail)
     for model, changed in zip(evidence.earlier, evidence.changed_labels, strict=True):
@@ -203,8 +203,10 @@ def _corrected(evidence: TableEvidence) -> Bools:
     return np.zeros(len(evidence.groups), bool) if corrected is None else corrected
 
 
-def _too_many_changes(is_spam: Bools, changed: Bools) -> bool:
-    was_spam = is_spam ^ changed
+def _too_many_changes(evidence: TableEvidence) -> bool:
+    labelled = evidence.coverage.labelled
+    changed = evidence.changed_labels[0][labelled]
+    was_spam = evidence.table.is_spam[labelled] ^ changed
     if (changed & was_spam).sum() > MOST_SPAM_CLEARED * was_spam.sum():
         return True
     return bool(changed.sum() > max(MOST_CORRECTIONS, MOST_CORRECTED_SHARE * len(changed)))
