@@ -32,7 +32,7 @@ VIEWS = {
 }
 
 
-def growing_records(name, shuffle):
+def growing_records(name, fewest_pages, shuffle):
     """Return each labelled host's records after 1, 2, ... pages, and whether it is spam."""
     folder, summaries = data_folder() / "pages", defaultdict(list)
     labels = dict(map(str.split, (folder / f"{name}-labels.txt").read_text().splitlines()))
@@ -40,7 +40,7 @@ def growing_records(name, shuffle):
         if isinstance(page, Page):
             summary = summarize(page)
             summaries[summary.host].append(summary)
-    hosts = [host for host in labels if host in summaries]
+    hosts = [host for host in labels if len(summaries[host]) >= fewest_pages]
     for host in hosts:
         shuffle(summaries[host])
     records = [list(map(record_of, accumulate(summaries[h], HostSummary.merge))) for h in hosts]
@@ -70,8 +70,11 @@ def main():
     parser.add_argument("--set", default="seo2017")
     parser.add_argument("--max-fpr", type=float, default=Settings().max_fpr)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--fewest-pages", type=int, default=1, help="leave out smaller hosts")
     options = parser.parse_args()
-    records, is_spam = growing_records(options.set, random.Random(options.seed).shuffle)
+    records, is_spam = growing_records(
+        options.set, options.fewest_pages, random.Random(options.seed).shuffle
+    )
     whole = table_of([each[-1] for each in records], is_spam)
     folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=options.seed)
     blocked = Counter()
@@ -84,11 +87,19 @@ def main():
             blocked.update((name, is_spam[row]) for name, view in VIEWS.items() if view(labels))
     normal, spam = np.bincount(is_spam)
     sizes = Counter(min(len(each), 4) for each in records)
-    print(f"--max-fpr {options.max_fpr}; hosts with 1, 2, 3 and more pages: {sorted(sizes.items())}")
+    print(
+        f"--max-fpr {options.max_fpr}; hosts with 1, 2, 3 and more pages: {sorted(sizes.items())}"
+    )
     print_table(
         ["seen through", f"of {normal:,} normal hosts", f"of {spam:,} spam hosts"],
         (
-            [name, *(f"{blocked[name, c]} ({blocked[name, c] / n:.2%})" for c, n in enumerate((normal, spam)))]
+            [
+                name,
+                *(
+                    f"{blocked[name, c]} ({blocked[name, c] / n:.2%})"
+                    for c, n in enumerate((normal, spam))
+                ),
+            ]
             for name in VIEWS
         ),
     )

@@ -65,7 +65,10 @@ def test_pages_become_records_and_the_rest_dead_letters(crawl, tmp_path):
             outgoing = [each for each in connections if each.laddr.port != replica.port]
             assert {each.raddr.port for each in outgoing} == {int(crawl.bootstrap.split(":")[-1])}
             assert replica.stop() == 0
-            assert {json.loads(line)["level"] for line in replica.log.splitlines()} == {"info", "warning"}
+            assert {json.loads(line)["level"] for line in replica.log.splitlines()} == {
+                "info",
+                "warning",
+            }
         cloud.setblocking(False)
         with pytest.raises(BlockingIOError):
             cloud.accept()

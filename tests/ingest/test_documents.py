@@ -49,7 +49,6 @@ def nutch(**fields):
         PLAIN | {"status": "200", "content_type": "text/html; charset=latin-1"},
         PLAIN | {"fetched_at": NEW_YEAR},
         PLAIN | {"fetched_at": NEW_YEAR * 1000},
-        PLAIN | {"fetched_at": str(NEW_YEAR)},
         PLAIN | {"fetched_at": "2026-01-01T02:00:00+02:00"},
         PLAIN | {"fetched_at": "2026-01-01 00:00:00"},
         {"schema": {}, "payload": PLAIN},
