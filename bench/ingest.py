@@ -127,9 +127,7 @@ def latency(*, hosts: int = 10, kills: int = 3):
         bootstrap = stack.enter_context(services.broker())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         forest = voting_model().ensemble.forest
-        Registry(folder / "models").publish(
-            model_of(forest, NAMES[:4], feature_set=FEATURE_SET)
-        )
+        Registry(folder / "models").publish(model_of(forest, NAMES[:4], feature_set=FEATURE_SET))
         crawl = stack.enter_context(Crawl(bootstrap))
         group = stack.enter_context(services.group(bootstrap))
         topics = Topics(crawl.records, f"{group}.verdicts", f"{group}.dead", group)

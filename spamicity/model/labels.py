@@ -66,7 +66,7 @@ class LabelRule:
         if terms and self._model.requires_terms and not all(terms):
             rejects = {row: _NO_TERMS for row, text in enumerate(terms) if not text} | rejects
         if terms and self._model.term_weights:
-            rows = np.flatnonzero(labels == SPAM)
+            rows = np.flatnonzero(labels == SPAM).tolist()
             may_not_block[rows] |= self._model.term_weights.are_unfamiliar([terms[i] for i in rows])
         may_not_block[list(rejects)] = True
         labels[may_not_block & (labels == SPAM)] = SUSPECT

@@ -21,7 +21,7 @@ _PLAIN_SUFFIXES = (".csv", ".txt", "")
 
 
 def host_cell(host: str) -> str:
-    """Write a host so that neither a spreadsheet nor a table's reader takes it for anything else."""
+    """Write a host so that no spreadsheet or table reader takes it for anything else."""
     return host if host[0].isalnum() and "." in host else f"http://{host}"
 
 

@@ -134,7 +134,7 @@ class Ranking:
         tests = self.learner.unusual(values)[0]
         amounts = (tests * fold.features.reshape(tests.shape)).sum(axis=0) * _FEATURE_VALUE
         score = np.tanh(fold.terms.margins([host.terms])[0] + amounts.sum() - fold.centre)
-        reasons = next(explain._term_reasons(fold.terms, [host.terms], _TOP_REASONS))
+        reasons = next(explain.term_reasons(fold.terms, [host.terms], _TOP_REASONS))
         for column in np.argsort(-np.abs(amounts))[:_TOP_REASONS]:
             value = None if np.isnan(values[0, column]) else float(values[0, column])
             if amounts[column]:

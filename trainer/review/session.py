@@ -33,7 +33,7 @@ class Given(NamedTuple):
 
 
 class Session:
-    """Holds the state of a review. Only `learn` and the searches take long, and they block nothing."""
+    """Hold the state of a review. Only `learn` and searches take long, and they block nothing."""
 
     def __init__(
         self, crawl: Crawl, file: AnswerFile, max_fpr: float, disputes: Disputes | None = None

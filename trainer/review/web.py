@@ -43,7 +43,7 @@ _HEADERS = {
 _ASSETS = {"page.css": "text/css", "page.js": "text/javascript"}
 _LONGEST_QUERY = 200
 _GIL_SWITCH_SECONDS = 0.0005
-"""A request may wait this long for the thread that learns. Python's default is ten times as long."""
+"""A request may wait this long for the thread that learns: a tenth of Python's default."""
 
 
 def listen(port: int) -> socket.socket:
