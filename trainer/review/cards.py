@@ -42,7 +42,8 @@ class Card:
 def card_of(host: Host, session: Session, queue: QueueName) -> Card:
     """Explain a host by the model that put it in this queue."""
     verdicts = session.disputes.verdicts(host) if session.disputes else []
-    ranking, percentile, reasons = session.ranking, None, []
+    ranking, percentile = session.ranking, None
+    reasons: list[Reason] = []
     if ranking and queue == "learn":
         share, reasons = ranking.explain(host)
         percentile = min(100 * share, 99.9)

@@ -107,7 +107,8 @@ class Session:
         if self._learner is None or len(self._learner.hosts) != len(hosts):
             self._learner = Learner(hosts, sampled=len(self.crawl.hosts))
         ranking = self._learner.learn(labels)
-        self.estimate = ranking and estimate(ranking, self.crawl.size - len(labels), self.max_fpr)
+        unlabelled = self.crawl.size - len(labels)
+        self.estimate = estimate(ranking, unlabelled, self.max_fpr) if ranking else None
         self.ranking = ranking
 
     def search_everywhere(self, query: str) -> None:
@@ -142,7 +143,8 @@ class Session:
 
     def _one_domain_at_a_time(self, hosts: Iterable[Host]) -> Iterator[Host]:
         """Leave out the hosts that were asked about, and move well-known domains to the end."""
-        of_domain, seen, later = self._of_domain.copy(), set(), []
+        of_domain, seen = self._of_domain.copy(), set()
+        later: list[tuple[int, int, Host]] = []
         for host in hosts:
             if host.name in self._asked or host.name in seen:
                 continue

@@ -174,7 +174,7 @@ class _Page:
     def _place(self, request: Request) -> tuple[QueueName, str]:
         queue = request.query_params.get("queue")
         query = request.query_params.get("search", "")[:_LONGEST_QUERY].strip()
-        return cast(QueueName, queue if queue in self._session.shortlists else "learn"), query
+        return queue if queue in self._session.shortlists else "learn", query
 
     def _back_to_page(self, request: Request, host: str = "") -> Response:
         queue, query = self._place(request)
