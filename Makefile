@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
 BENCHMARKS ?= scoring pipeline latency footprint search score_file extract blocklist monitoring commands growth
 IN_PARALLEL ?= --numprocesses 2 --dist loadfile
-KERNEL_TESTS := tests/core/test_json_decoder.py tests/core/test_scoring.py
+KERNEL_TESTS := $(addprefix tests/, pages core/test_json_decoder.py core/test_scoring.py core/test_terms.py \
+	core/test_ranges.py core/test_overrides.py kafka/test_records.py stream/test_ordering.py \
+	stream/test_partitioning.py tables/test_numbers.py trainer/test_boosting.py trainer/test_c45.py)
 
 .PHONY: install demo test lint lowest bounds verify bench pins
 

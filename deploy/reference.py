@@ -109,7 +109,7 @@ def _table(rows: list[str]) -> str:
 def _python_name(path: str) -> str:
     module, _, name = path.rpartition(".")
     value = getattr(import_module(module), name)
-    parts = [f"### {path}", _signature(name, value), inspect.getdoc(value) or ""]
+    parts = [f"### {path}", _signature(name, value), inspect.cleandoc(value.__doc__)]
     members = vars(value).items() if inspect.isclass(value) else ()
     methods = [
         f"- `{member}{_parameters(function)}`: {' '.join(function.__doc__.split())}"

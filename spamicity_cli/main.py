@@ -38,17 +38,27 @@ COMMANDS = {
     "retract": "Undo a bad model or feed by judging its hosts again.",
 }
 
-_MODULES_OF_EXTRAS = {
-    "cluster": ("dask", "distributed"),
-    "crawl": ("aiohttp", "backports", "fastwarc", "isal", "w3lib", "xxhash"),
-    "ingest": ("confluent_kafka", "quixstreams", "rocksdict"),
-    "lookup": ("httptools", "starlette", "uvicorn"),
-    "msk": ("aws_msk_iam_sasl_signer",),
-    "report": ("jinja2", "matplotlib"),
-    "s3": ("s3fs",),
-    "tables": ("pyarrow",),
-    "train": ("joblib", "scipy", "sklearn"),
+_EXTRAS_OF_COMMANDS = {
+    "compare": "train",
+    "demo": "demo",
+    "evaluate": "report",
+    "extract": "crawl",
+    "generate": "demo",
+    "ingest": "ingest",
+    "lookup": "lookup",
+    "retrain": "train",
+    "review": "review",
+    "score": "tables",
+    "send": "tables",
+    "train": "train",
 }
+_EXTRAS_OF_MODULES = {
+    "aws_msk_iam_sasl_signer": "msk",
+    "dask": "cluster",
+    "distributed": "cluster",
+    "s3fs": "s3",
+}
+"""Only an option needs these, so the command's own extra does not bring them."""
 
 
 def app_for(arguments: list[str]) -> App:
@@ -85,8 +95,8 @@ def run(arguments: list[str]) -> int:
         return _fail(str(error))
     except ImportError as error:  # cyclopts wraps the failure of a command's own imports.
         module = (getattr(error.__cause__ or error, "name", None) or "").partition(".")[0]
-        extra = next((name for name, its in _MODULES_OF_EXTRAS.items() if module in its), None)
-        if extra is None:
+        extra = _EXTRAS_OF_MODULES.get(module) or _EXTRAS_OF_COMMANDS.get(arguments[0])
+        if extra is None or not module:
             raise
         return _fail(f"this needs {module}; install the [{extra}] extra: {_install_command(extra)}")
     except KeyboardInterrupt:

@@ -35,15 +35,16 @@ def test_a_mistake_gives_one_line_that_names_it(tmp_path, arguments, status, cau
     assert (result.returncode, result.stdout) == (status, "")
 
 
-def test_a_missing_extra_is_named(tmp_path):
+@pytest.mark.parametrize("name", ["train", "review"])
+def test_a_missing_extra_is_named_that_brings_all_the_command_needs(tmp_path, name):
     hide = "import sys; sys.modules['pyarrow'] = None; import spamicity_cli.__main__"
-    command = [sys.executable, "-c", hide, "train", "hosts.csv", "--registry", tmp_path]
+    command = [sys.executable, "-c", hide, name, "hosts.csv", "--registry", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     cause, _, command = result.stderr.partition(" extra: ")
-    assert cause == "spamicity: this needs pyarrow; install the [tables]"
+    assert cause == f"spamicity: this needs pyarrow; install the [{name}]"
     *pip, requirement = shlex.split(command)
     assert pip[:4] == [sys.executable, "-m", "pip", "install"]
-    assert "[tables]" in requirement
+    assert f"[{name}]" in requirement
     assert "/" in requirement  # By its name alone, pip would look for it in a public index.
 
 

@@ -9,6 +9,7 @@ import aiokafka
 import orjson
 import psutil
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
@@ -333,11 +334,17 @@ def wait_for_verdicts(rig, names):
 
 
 def committed_note(rig):
-    admin = clients.admin(rig.bootstrap)
-    request = ConsumerGroupTopicPartitions(rig.topics.group)
-    [place] = (
-        admin.list_consumer_group_offsets([request])[rig.topics.group].result(60).topic_partitions
-    )
+    """confluent-kafka would read past the end of the metadata."""
+
+    async def read():
+        admin = AIOKafkaAdminClient(bootstrap_servers=rig.bootstrap)
+        await admin.start()
+        try:
+            return await admin.list_consumer_group_offsets(rig.topics.group)
+        finally:
+            await admin.close()
+
+    [place] = asyncio.run(read()).values()
     return place.metadata
 
 
