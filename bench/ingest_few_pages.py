@@ -1,12 +1,13 @@
 """How often a host is blocked on its first pages: python -m bench.ingest_few_pages
 
-Models learn from whole hosts, and judge held-out domains by their first 1, 2 and 3 pages. A crawler
-leaves a blocked host, so the last row counts hosts that are blocked after any number of pages.
+Models learn from whole hosts, and judge held-out domains by their first 1, 2 and 3 pages, in a
+random order. A crawler leaves a blocked host, so the last row counts blocks at any moment.
 """
 
 import argparse
 import random
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -14,25 +15,23 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from bench.timing import data_folder, print_table
 from spamicity.archives.captures import pages_in
-from spamicity.model.labels import LabelRule
-from spamicity.pages import FEATURE_SET, NAMES, HostSummary, Page, record_of, summarize
-from spamicity.verdicts import SPAM
+from spamicity.pages import HostSummary, Page, record_of, summarize
+from tests.ingest.first_pages import blocked_by, synthetic_records, table_of
 from trainer.data import splits
-from trainer.data.labelled import LabelledHosts
 from trainer.settings import Settings
 from trainer.training import train
 
 FOLDS = 5
 VIEWS = {
-    "whole host": lambda blocked: blocked[-1],
-    "1 page": lambda blocked: blocked[:1][-1],
+    "1 page": lambda blocked: blocked[0],
     "2 pages": lambda blocked: blocked[:2][-1],
     "3 pages": lambda blocked: blocked[:3][-1],
-    "at any time": any,
+    "all its pages": lambda blocked: blocked[-1],
+    "any number": any,
 }
 
 
-def growing_records(name, fewest_pages, shuffle):
+def real_records(name, rng):
     """Return each labelled host's records after 1, 2, ... pages, and whether it is spam."""
     folder, summaries = data_folder() / "pages", defaultdict(list)
     labels = dict(map(str.split, (folder / f"{name}-labels.txt").read_text().splitlines()))
@@ -40,69 +39,67 @@ def growing_records(name, fewest_pages, shuffle):
         if isinstance(page, Page):
             summary = summarize(page)
             summaries[summary.host].append(summary)
-    hosts = [host for host in labels if len(summaries[host]) >= fewest_pages]
+    hosts = [host for host in labels if summaries[host]]
     for host in hosts:
-        shuffle(summaries[host])
+        rng.shuffle(summaries[host])
     records = [list(map(record_of, accumulate(summaries[h], HostSummary.merge))) for h in hosts]
     return records, np.array([labels[host] == "spam" for host in hosts])
 
 
-def table_of(records, is_spam):
-    return LabelledHosts(
-        names=NAMES,
-        features=np.array([record.features for record in records]),
-        is_spam=is_spam,
-        hosts=tuple(record.host for record in records),
-        terms=tuple(record.texts["terms"].encode() for record in records),
-        feature_set=FEATURE_SET,
-    )
-
-
-def blocked_by(model, rule, records):
-    columns = [NAMES.index(name) for name in model.used_features]
-    values = np.ascontiguousarray(np.array([record.features for record in records])[:, columns])
-    terms = [record.texts["terms"].encode() for record in records]
-    return (rule.apply(values, terms).labels == SPAM).tolist()
+def count_blocks(records, is_spam, may_train, settings):
+    """Count by view, class, and whether the model kept its thresholds for few pages."""
+    whole = table_of([each[-1] for each in records], is_spam)
+    folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=settings.seed)
+    counts = Counter()
+    for training, held_out in folds.split(is_spam, is_spam, splits.groups(whole)):
+        model = train(whole.take(training[may_train[training]]), settings)
+        plain = model.manifest.model_copy(update={"few_page_thresholds": ()})
+        models = {True: model, False: replace(model, manifest=plain, reference={})}
+        for is_kept, each in models.items():
+            blocks = blocked_by(each, [records[row] for row in held_out])
+            for row, blocked in zip(held_out, blocks, strict=True):
+                seen = [name for name, view in VIEWS.items() if view(blocked)]
+                counts.update((name, is_spam[row], is_kept) for name in seen)
+    return counts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", default="seo2017")
+    parser.add_argument("--set", default="seo2017", help="or `synthetic`, for sites of 12 pages")
     parser.add_argument("--max-fpr", type=float, default=Settings().max_fpr)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--fewest-pages", type=int, default=1, help="leave out smaller hosts")
+    parser.add_argument(
+        "--one-page-share",
+        type=float,
+        default=1,
+        help="train on only this share of the normal hosts of one page, as after a deep crawl",
+    )
     options = parser.parse_args()
-    records, is_spam = growing_records(
-        options.set, options.fewest_pages, random.Random(options.seed).shuffle
-    )
-    whole = table_of([each[-1] for each in records], is_spam)
-    folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=options.seed)
-    blocked = Counter()
-    for _, held_out in folds.split(is_spam, is_spam, splits.groups(whole)):
-        training = ~np.isin(np.arange(len(is_spam)), held_out)
-        model = train(whole.take(training), Settings(max_fpr=options.max_fpr, jobs=1))
-        rule = LabelRule(model)
-        for row in held_out:
-            labels = blocked_by(model, rule, records[row])
-            blocked.update((name, is_spam[row]) for name, view in VIEWS.items() if view(labels))
-    normal, spam = np.bincount(is_spam)
+    rng = random.Random(options.seed)
+    if options.set == "synthetic":
+        records, is_spam = synthetic_records(3000, options.seed, pages=12)
+    else:
+        records, is_spam = real_records(options.set, rng)
+    is_chosen = [len(each) > 1 or rng.random() < options.one_page_share for each in records]
+    settings = Settings(max_fpr=options.max_fpr, seed=options.seed, jobs=1)
+    counts = count_blocks(records, is_spam, is_spam | is_chosen, settings)
+
     sizes = Counter(min(len(each), 4) for each in records)
-    print(
-        f"--max-fpr {options.max_fpr}; hosts with 1, 2, 3 and more pages: {sorted(sizes.items())}"
-    )
-    print_table(
-        ["seen through", f"of {normal:,} normal hosts", f"of {spam:,} spam hosts"],
-        (
-            [
-                name,
-                *(
-                    f"{blocked[name, c]} ({blocked[name, c] / n:.2%})"
-                    for c, n in enumerate((normal, spam))
-                ),
-            ]
-            for name in VIEWS
-        ),
-    )
+    print(f"Hosts with 1, 2, 3 and more pages: {[sizes[pages] for pages in (1, 2, 3, 4)]}")
+    hosts = {False: (~is_spam).sum(), True: is_spam.sum()}
+    columns = {
+        f"of {hosts[False]:,} normal": (False, True),
+        f"of {hosts[True]:,} spam": (True, True),
+        "normal, with one threshold": (False, False),
+        "spam, with one threshold": (True, False),
+    }
+
+    def cell(view, spam, is_kept):
+        count = counts[view, spam, is_kept]
+        return f"{count} ({count / hosts[spam]:.2%})"
+
+    rows = ([view, *(cell(view, *column) for column in columns.values())] for view in VIEWS)
+    print_table(["blocked after", *columns], rows)
 
 
 if __name__ == "__main__":

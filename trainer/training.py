@@ -9,7 +9,8 @@ from spamicity.jobs import Progress, silent
 from spamicity.kernels import Bools, Float64s, Int64s
 from spamicity.model import Manifest, Model, TrainingData
 from spamicity.model.figures import with_interval
-from trainer import unlabelled
+from spamicity.model.manifest import PAGE_COUNT
+from trainer import few_pages, unlabelled
 from trainer.calibration import normal_hosts_needed
 from trainer.coverage import SKEWED_LABELS, Coverage, with_unlabelled
 from trainer.data import checks, provenance, splits
@@ -71,6 +72,7 @@ def _manifest(
     table: LabelledHosts, coverage: Coverage, reserved: Bools, fitted: Fitted, settings: Settings
 ) -> Manifest:
     threshold, median_threshold = settings.threshold or 0, None
+    few_page_thresholds: tuple[float, ...] = ()
     cautions = [*fitted.plan.cautions, *([SKEWED_LABELS] if coverage.skewed else [])]
     if fitted.calibration:
         in_training, rate = coverage.take(~reserved), settings.max_fpr
@@ -78,6 +80,10 @@ def _manifest(
         threshold, median_threshold = calibration.threshold(rate), calibration.threshold(rate, 0.5)
         cautions += calibration.cautions(rate)
         cautions += unlabelled.cautions(calibration, in_training, threshold)
+        if PAGE_COUNT in table.names:
+            page_counts = table.features[~reserved, table.names.index(PAGE_COUNT)]
+            few_page_thresholds = few_pages.thresholds(calibration, page_counts, rate, threshold)
+            cautions += few_pages.cautions(few_page_thresholds)
     has_gaps = np.isnan(table.features)[~reserved].sum(axis=0)
     return Manifest(
         features=table.names,
@@ -85,6 +91,7 @@ def _manifest(
         feature_set=table.feature_set,
         leaves=fitted.ensemble.leaves,
         threshold=threshold,
+        few_page_thresholds=few_page_thresholds,
         recipe=settings.recipe,
         selector=settings.selector,
         seed=settings.seed,

@@ -9,7 +9,7 @@ import numpy as np
 from spamicity.errors import BadModel
 from spamicity.kernels import Float32s, Float64s, Int32s
 from spamicity.model.forest import Forest
-from spamicity.model.manifest import Leaves, Manifest
+from spamicity.model.manifest import PAGE_COUNT, Leaves, Manifest
 from spamicity.model.predictor import CompiledForest
 from spamicity.model.terms import Terms, TermWeights
 
@@ -31,9 +31,9 @@ class Ensemble:
     def compiled(self) -> CompiledForest:
         return CompiledForest(self.forest)
 
-    def narrowed(self) -> Self:
-        """Return the same ensemble, for a matrix that holds only the columns that it uses."""
-        return replace(self, forest=self.forest.narrowed())
+    def narrowed(self, columns: Int32s) -> Self:
+        """Return the same ensemble, for a matrix that holds only these ascending columns."""
+        return replace(self, forest=self.forest.narrowed(columns))
 
     def warm(self) -> None:
         """Compile the kernels, or load them from the cache, so that no batch waits for that."""
@@ -66,6 +66,8 @@ class Model:
     def __post_init__(self) -> None:
         if self.forest.feature.max() >= len(self.manifest.features):
             raise BadModel("the trees test a feature that the manifest does not name")
+        if self.manifest.few_page_thresholds and PAGE_COUNT not in self.manifest.features:
+            raise BadModel(f"it has thresholds by the number of pages, but no {PAGE_COUNT}")
         if self.manifest.leaves == "votes" and np.abs(self.forest.value).max() > 1:
             raise BadModel("the trees hold a vote beyond -1 and +1")
         if self.manifest.leaves == "votes" and self.uses_terms:
@@ -87,9 +89,12 @@ class Model:
     @cached_property
     def used_columns(self) -> Int32s:
         """The positions of `used_features` among the manifest's features."""
-        return self.forest.used_features
+        if not self.manifest.few_page_thresholds:
+            return self.forest.used_features
+        page_count = self.manifest.features.index(PAGE_COUNT)
+        return np.union1d(self.forest.used_features, [page_count]).astype(np.int32)
 
     @cached_property
     def used_features(self) -> tuple[str, ...]:
-        """The names of the features that some tree tests."""
+        """The names of the features that some tree tests, or that choose the threshold."""
         return tuple(self.manifest.features[column] for column in self.used_columns)

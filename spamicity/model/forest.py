@@ -61,9 +61,10 @@ class Forest:
         """The columns that some node tests, ascending."""
         return np.unique(self.feature[self.feature != LEAF])
 
-    def narrowed(self) -> Self:
-        """Return the same trees, for a matrix that holds only `used_features`."""
-        renumbered = self.used_features.searchsorted(self.feature).astype(np.int32)
+    def narrowed(self, columns: Int32s | None = None) -> Self:
+        """Return the same trees, for a matrix of only these columns, by default `used_features`."""
+        kept = self.used_features if columns is None else columns
+        renumbered = kept.searchsorted(self.feature).astype(np.int32)
         return replace(self, feature=np.where(self.feature == LEAF, self.feature, renumbered))
 
     def _check_arrays(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from spamicity.errors import listed
 from spamicity.kernels import Bools, Float32s, Float64s, Int64s
 from spamicity.model.ensemble import Model
+from spamicity.model.manifest import PAGE_COUNT
 from spamicity.model.ranges import Ranges
 from spamicity.model.terms import Terms
 from spamicity.verdicts import SPAM, SUSPECT, Reject
@@ -33,7 +34,7 @@ class Labelled(NamedTuple):
     """By position, the hosts that the model must not judge."""
 
 
-def labels_of(spamicity: Float64s, threshold: float) -> Int64s:
+def labels_of(spamicity: Float64s, threshold: float | Float64s) -> Int64s:
     """Label complete records: spam above the threshold, else suspect above 0, else normal."""
     return (spamicity > 0).astype(np.int64) + (spamicity > threshold)
 
@@ -43,7 +44,7 @@ class LabelRule:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._ensemble = model.ensemble.narrowed()
+        self._ensemble = model.ensemble.narrowed(model.used_columns)
         with_gaps = set(model.manifest.features_with_gaps)
         self._ranges = Ranges.of(model)
         self._complete = np.array([name not in with_gaps for name in model.used_features], bool)
@@ -53,7 +54,7 @@ class LabelRule:
         if self._model.uses_terms and terms is None:
             terms = [b""] * len(values)
         spamicity = self._ensemble.spamicity(values, terms)
-        labels = labels_of(spamicity, self._model.manifest.threshold)
+        labels = labels_of(spamicity, self._thresholds(values))
         missing = np.zeros(len(values), np.int64)
         may_not_block = np.zeros(len(values), np.bool_)
         rejects = self._out_of_range(values)
@@ -76,6 +77,15 @@ class LabelRule:
         """Compile the kernels now, so that no batch waits for that."""
         self._ensemble.warm()
         self._out_of_range(np.empty((0, len(self._complete)), np.float32))
+
+    def _thresholds(self, values: Float32s) -> float | Float64s:
+        manifest = self._model.manifest
+        if not manifest.few_page_thresholds:
+            return manifest.threshold
+        by_pages = np.array([*manifest.few_page_thresholds, manifest.threshold])
+        pages = values[:, self._model.used_features.index(PAGE_COUNT)]
+        # An unknown count sorts last, so it gets the main threshold.
+        return by_pages[np.arange(1, len(by_pages)).searchsorted(pages)]
 
     def _out_of_range(self, values: Float32s) -> dict[int, Reject]:
         if self._ranges is None:

@@ -1,7 +1,7 @@
 """The manifest of a model: what it was trained on, and how to read its trees."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,11 @@ from spamicity.limits import MAX_FEATURES
 from spamicity.model.figures import Figures, Frozen, SkewedFigures
 
 FORMAT_VERSION = 2
+
+PAGE_COUNT = "page_count"
+"""The feature that chooses among `Manifest.few_page_thresholds`."""
+NEVER = 1.0
+"""No spamicity is above this threshold."""
 
 Leaves = Literal["votes", "margins"]
 
@@ -45,6 +50,8 @@ class Manifest(Frozen):
     """The identity of the features' definitions. If set, records must carry the same."""
     leaves: Leaves
     threshold: float = Field(ge=0, le=1)
+    few_page_thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = ()
+    """Stricter thresholds for hosts of 1, 2, ... pages. Hosts with more have `threshold`."""
 
     recipe: str
     selector: str
