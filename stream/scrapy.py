@@ -98,8 +98,13 @@ class SpamFilter:
             if response.status in _GONE:
                 self._send(response)
             elif isinstance(response, HtmlResponse) and 200 <= response.status < 300:
-                self._send(response, html=response.text[: MAX_PAGE_BYTES + 1])
+                self._send_page(response)
         return response
+
+    def _send_page(self, response: HtmlResponse) -> None:
+        html = response.text[: MAX_PAGE_BYTES + 1]
+        content_type = response.headers.get("Content-Type") or b"text/html"
+        self._send(response, html, content_type=content_type.decode(errors="replace"))
 
     def _send_redirect(self, response: Response) -> None:
         """Send a redirect now, since Scrapy follows it before this middleware sees it."""

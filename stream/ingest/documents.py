@@ -1,6 +1,7 @@
 """Read the pages in one Kafka message: a JSON document, one of Nutch's, or WARC records."""
 
 import base64
+import codecs
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -73,7 +74,7 @@ def pages_in(value: bytes | None, sent_at: float) -> Iterator[Page | Unusable]:
             else:
                 yield Unusable(capture.reason, capture.description)
     else:
-        yield _read_json(value, sent_at)
+        yield _read_json(value.removeprefix(codecs.BOM_UTF8), sent_at)
 
 
 def _read_json(value: bytes, sent_at: float) -> Page | Unusable:
@@ -104,6 +105,10 @@ def _page_of(document: _Document, sent_at: float) -> Page | Unusable:
     content_type = document.content_type or ""
     if document.html is None and status == 200 and (not content_type or "html" in content_type):
         return Unusable("no_html", "the field `html` is missing")
+    if document.html and not content_type and 200 <= status < 300:
+        if "<" not in document.html:  # This is a producer's mistake, such as base64.
+            return Unusable("no_html", "the field `html` has no tag")
+        content_type = "text/html"  # Real pages also start with text or with `<?xml`.
     fetched_at = sent_at
     if document.fetched_at is not None:
         try:

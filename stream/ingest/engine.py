@@ -8,6 +8,7 @@ from typing import Any
 import rocksdict
 from confluent_kafka import TopicPartition
 from quixstreams import Application
+from quixstreams.dataframe import StreamingDataFrame
 from quixstreams.exceptions import QuixException
 from quixstreams.internal_producer import InternalProducer
 from quixstreams.models import TopicAdmin, TopicConfig, TopicManager
@@ -16,9 +17,7 @@ from quixstreams.state.rocksdb import RocksDBOptions
 
 from stream.ingest.settings import Config
 
-COMMIT_SECONDS = 2.0
-"""A known host gets at most one record in this time."""
-
+_COMMIT_SECONDS = 2.0  # A known host gets at most one record a commit.
 _MOST_MESSAGES_A_COMMIT = 10_000  # Their hosts are held in memory until then.
 _POLL_SECONDS = 0.1
 _BLOCK_CACHE = rocksdict.Cache(32 << 20)
@@ -66,7 +65,7 @@ class Engine(Application):
             producer_extra_config=shared | producer,
             topic_manager=_Topics(config, partitions),
             auto_offset_reset="earliest",
-            commit_interval=COMMIT_SECONDS,
+            commit_interval=_COMMIT_SECONDS,
             commit_every=_MOST_MESSAGES_A_COMMIT,
             consumer_poll_timeout=_POLL_SECONDS,
             broker_availability_timeout=config.kafka.broker_timeout,
@@ -80,6 +79,21 @@ class Engine(Application):
     def producer(self) -> InternalProducer:
         """Return the producer whose messages are all acknowledged before each commit."""
         return self._producer
+
+    def raw_stream(self, name: str) -> StreamingDataFrame:
+        """Read a topic's messages as bytes."""
+        topic = self.topic(name, value_deserializer="bytes")
+        deserialize = topic.row_deserialize
+
+        def deserialize_any(message: Any) -> Any:
+            try:
+                return deserialize(message)
+            except (SystemError, UnicodeDecodeError):  # A header's name is not UTF-8.
+                message.set_headers([])
+                return deserialize(message)
+
+        topic.row_deserialize = deserialize_any  # type: ignore[method-assign]
+        return self.dataframe(topic)
 
     def after_each_poll(self, task: Callable[[], None]) -> None:
         self._dataframe_registry.register_periodic_task(task)

@@ -42,8 +42,6 @@ def add_pipeline(engine: Engine, config: Config, letter_bytes: int, metrics: Ing
 
     forget_after = timedelta(days=config.ingest.forget_after_days)
     summarizer, hosts = Summarizer(metrics), Hosts(write_record, forget_after, metrics)
-    pages = engine.dataframe(engine.topic(config.ingest.pages_topic, value_deserializer="bytes"))
-    pages.update(read_page, metadata=True)
-    summaries = engine.dataframe(engine.topic(summaries_topic, value_deserializer="bytes"))
-    summaries.update(merge, metadata=True, stateful=True)
+    engine.raw_stream(config.ingest.pages_topic).update(read_page, metadata=True)
+    engine.raw_stream(summaries_topic).update(merge, metadata=True, stateful=True)
     engine.before_each_commit(hosts.flush)

@@ -49,8 +49,4 @@ def _summary_of(page: Page) -> HostSummary | Unusable:
     try:
         return summarize(page)
     except NotAPage as refusal:
-        # Text with no type and no tag is a producer's mistake, such as base64 in `html`.
-        is_mistake = isinstance(page.body, str) and page.body and not page.content_type
-        if refusal.reason == "not_html" and is_mistake:
-            return Unusable("no_html", str(refusal))
         return Unusable(refusal.reason, str(refusal))

@@ -51,7 +51,8 @@ class Replica(Service):
         self._cleanup = ExitStack()
         self._log = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())) / "log"
         command = [sys.executable, "-m", module, "ingest", "--port", "0"]
-        command += ["--bootstrap", crawl.bootstrap, "--group", crawl.group]
+        command += [] if "--bootstrap" in options else ["--bootstrap", crawl.bootstrap]
+        command += ["--group", crawl.group]
         command += ["--pages-topic", crawl.pages, "--input-topic", crawl.records]
         command += ["--state-folder", str(folder), *options]
         with self._log.open("wb") as log:

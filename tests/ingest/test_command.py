@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import random
@@ -8,6 +9,9 @@ import time
 
 import psutil
 import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
+from confluent_kafka import OFFSET_END, TopicPartition
 
 from spamicity.pages import Page, records_from_pages
 from stream.ingest.running import ingest
@@ -45,7 +49,7 @@ def wait_for_records(crawl, expected):
 
 
 def test_pages_become_records_and_the_rest_dead_letters(crawl, tmp_path):
-    large = document("large.example", words=400_000)
+    large = document("large.example", words=450_000)
     documents = [large, *(document("tea.example", number) for number in range(20))]
     broken = json.dumps(large).encode()[:-1]
     with socket.create_server(("127.0.0.1", 0)) as cloud:
@@ -78,6 +82,24 @@ def test_pages_become_records_and_the_rest_dead_letters(crawl, tmp_path):
     assert len(crawl.read(crawl.records)) <= 5
 
 
+def test_a_header_name_that_is_not_utf8_does_not_stop_it(crawl, tmp_path, monkeypatch):
+    class NotUtf8(str):
+        def encode(self, *_):
+            return b"\xff"
+
+    async def send():
+        value = json.dumps(document("tea.example")).encode()
+        async with AIOKafkaProducer(bootstrap_servers=crawl.bootstrap) as producer:
+            await producer.send_and_wait(crawl.pages, value, headers=[(NotUtf8(), b"")])
+
+    for module in "producer", "message_accumulator":  # The compiled builder takes only real text.
+        builder = f"aiokafka.producer.{module}.DefaultRecordBatchBuilder"
+        monkeypatch.setattr(builder, _DefaultRecordBatchBuilderPy)
+    with Replica(crawl, tmp_path).joined():
+        asyncio.run(send())
+        wait_for_records(crawl, records_of([document("tea.example")]))
+
+
 def synthetic_archive(rng):
     """WARC records of small and large sites, with pages that change, move and go."""
     sizes = {f"h{number}.example": rng.choice([1, 2, 5, 20]) for number in range(60)}
@@ -91,6 +113,7 @@ def synthetic_archive(rng):
                 yield rng.choice([*changes, warcs.response(url, status=404, **later)])
 
 
+@pytest.mark.slow
 def test_the_ledger_equals_extract_through_kills_rebalances_and_a_lost_folder(crawl, tmp_path, cli):
     rng = random.Random(1)
     captures = list(synthetic_archive(rng))
@@ -151,8 +174,6 @@ def test_a_forgotten_host_leaves_the_state_topic(crawl, tmp_path):
 
 @pytest.mark.slow
 def test_pages_that_kafka_deleted_unread_are_counted(crawl, tmp_path):
-    from confluent_kafka import OFFSET_END, TopicPartition
-
     clients.create_topic(crawl.bootstrap, crawl.pages, partitions=1)
     crawl.send([document("tea.example")])
     with Replica(crawl, tmp_path).joined() as replica:

@@ -54,6 +54,7 @@ def nutch(**fields):
         {"schema": {}, "payload": PLAIN},
         {"before": None, "after": PLAIN, "op": "c"},
         b"\0\0\0\0\x07" + encoded(PLAIN),
+        b"\xef\xbb\xbf" + encoded(PLAIN) + b"\r\n",
         nutch(binaryContent=[HTML]),
         nutch(binaryContent=[base64.b64encode(HTML.encode()).decode()]),
         nutch(binaryContent=[HTML], type=["html", "text/html", "text"]),
@@ -80,7 +81,7 @@ def test_every_form_of_a_page_gives_the_same_summary(document):
         (PLAIN | {"fetched_at": NEW_YEAR * 10**6}, "bad_field", "future"),
         (PLAIN | {"url": "tea"}, "bad_url", "'tea' is not a web address"),
         ({"url": URL, "body": HTML}, "no_html", "`html` is missing"),
-        (PLAIN | {"html": "PHRpdGxlPg=="}, "no_html", "does not start like HTML"),
+        (PLAIN | {"html": "PHRpdGxlPg=="}, "no_html", "has no tag"),
         (nutch(), "no_html", "-addBinaryContent"),
         (warcs.response(URL, HTML)[:60], "damaged", "cut"),
     ],
@@ -106,6 +107,11 @@ def test_an_unusable_message_is_a_dead_letter_that_names_the_cause(document, rea
 )
 def test_what_a_crawl_meets_besides_pages_is_only_counted(document, reason):
     assert read(document) == (([], None), {reason: 1})
+
+
+@pytest.mark.parametrize("start", ['<?xml version="1.0"?>', "Warning: no database", "\x00"])
+def test_html_is_a_page_however_it_starts(start):
+    assert read({"url": URL, "html": start + HTML})[0] == read(warcs.response(URL, start + HTML))[0]
 
 
 def test_the_good_records_of_a_damaged_message_count():

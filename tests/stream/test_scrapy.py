@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import pytest
+
 import spamicity
 from tests.kafka import clients
 from tests.servers import refusing_address
@@ -70,6 +72,7 @@ def ingesting(settings):
             process.kill()
 
 
+@pytest.mark.slow
 def test_the_crawl_leaves_spam_sites_and_fetches_all_of_the_good_ones(broker, cli, tmp_path):
     cli("generate", "--crawl", tmp_path, "--hosts", 1500)
     cli("extract", tmp_path / "crawl.warc.gz", "--output", tmp_path / "hosts.jsonl")
@@ -98,6 +101,9 @@ def test_the_crawl_leaves_spam_sites_and_fetches_all_of_the_good_ones(broker, cl
         assert max(len(asked[site.host]) for site in spam) < 50
         assert statistics["spamicity/requests_dropped"] == len(spam) == 3
         assert statistics["spamicity/pages_sent"] == sum(map(len, asked.values()))
+
+        sent = clients.read_topic(broker.bootstrap, f"{topics.input}.pages")
+        assert {json.loads(each.value).get("content_type") for each in sent} == {None, "text/html"}
 
         redirect = spamicity.Page(f"http://{good[0].host}/start", status=301, location="/")
         pages = [spamicity.Page(page["url"], page["html"]) for page in page_documents(good[:1])]
