@@ -12,7 +12,7 @@ from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from spamicity.errors import SpamicityError
 
-MAX_NAME_LENGTH = 253
+MAX_NAME_LENGTH, MAX_LABEL_LENGTH = 253, 63
 _MAX_ORIGIN_LENGTH = 8192
 _DEFAULT_PORTS = (None, 80, 443)  # Whatever the scheme, which the canonical form forgets.
 
@@ -27,7 +27,8 @@ _PLATFORMS = (
 )
 
 # Wider than the standards allow, because real hosts have underscores and stray hyphens.
-_is_plain_name = re.compile(r"[a-z0-9_-]{1,63}+(?:\.[a-z0-9_-]{1,63}+)*+").fullmatch
+_LABEL = rf"[a-z0-9_-]{{1,{MAX_LABEL_LENGTH}}}+"
+is_plain_name = re.compile(rf"{_LABEL}(?:\.{_LABEL})*+").fullmatch
 _match_web_address = re.compile(r"https?://([^/?#]*)").match
 _match_up_to_path = re.compile(r"[^/]*//[^/?#]*").match
 _has_scheme = re.compile(r"(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//").match
@@ -44,10 +45,10 @@ def canonical_host(text: str) -> str:
 
     The key is in lower case and punycode, without scheme, path, trailing dot or default port.
     """
-    if len(text) <= MAX_NAME_LENGTH and _is_plain_name(text):
+    if len(text) <= MAX_NAME_LENGTH and is_plain_name(text):
         return text
     url = _match_web_address(text)
-    if url and len(url[1]) <= MAX_NAME_LENGTH and _is_plain_name(url[1]):
+    if url and len(url[1]) <= MAX_NAME_LENGTH and is_plain_name(url[1]):
         return url[1]
     try:
         return _host_of_url(text.strip())
@@ -117,6 +118,6 @@ def _ascii_name(written: str) -> str:
     is_plain = written.isascii() and "%" not in written
     name = written.lower() if is_plain else ada_url.URL(f"http://{written}").hostname
     name = name.removesuffix(".")
-    if len(name) > MAX_NAME_LENGTH or not _is_plain_name(name):
+    if len(name) > MAX_NAME_LENGTH or not is_plain_name(name):
         raise ValueError(name)
     return name

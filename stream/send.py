@@ -22,8 +22,7 @@ from spamicity.tables.rows import RowReader, Rows
 from spamicity.verdicts import RecordId, Unscorable
 from stream.forwarding import hosts_if_finished
 from stream.kafka.connection import KafkaSettings, check_connection
-from stream.kafka.delivery import Outgoing
-from stream.kafka.partitioning import partitions_of
+from stream.kafka.delivery import Outgoing, warm_delivery
 from stream.kafka.topics import INPUT_TOPIC_CONFIG, TopicConfig, ensure_topics
 from stream.kafka.writing import open_writer
 
@@ -122,7 +121,7 @@ async def send_records(
     if not chunk:
         return 0
     await ensure_topics(kafka, {topic: config})
-    partitions_of([b""], 1)  # Compiling it must not count against the broker's deadline.
+    warm_delivery()
     sent = 0
     async with open_writer(kafka, topic) as writer:
         try:

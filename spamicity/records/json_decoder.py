@@ -16,7 +16,7 @@ from spamicity.columns import name_key
 from spamicity.kernels import Float32s, Int64s
 from spamicity.limits import MAX_RECORD_BYTES
 from spamicity.records import scanning
-from spamicity.records.batches import Batch, Unscored, each
+from spamicity.records.batches import Batch, Unscored
 from spamicity.records.envelopes import prefix_length
 from spamicity.records.json_record import (
     Record,
@@ -77,7 +77,13 @@ class JsonDecoder:
                     terms[row] = record.texts.get(TERMS, "").encode()
             except Unscorable as error:
                 hosts[row], values[row], unscored[row] = "unread", 0, error.reject
-        return Batch(each(checked_host, hosts, unscored, ""), ids, values, unscored, terms)
+        for row in scanning.doubtful_hosts(messages.array, spans).tolist():
+            try:
+                hosts[row] = checked_host(hosts[row])
+            except Unscorable as error:
+                hosts[row] = ""
+                unscored.setdefault(row, error.reject)
+        return Batch(hosts, ids, values, unscored, terms)
 
     def warm(self) -> None:
         """Compile the kernels."""

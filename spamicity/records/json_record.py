@@ -19,8 +19,6 @@ from spamicity.records.numbers import feature_value, is_number, shown
 from spamicity.records.texts import TEXT_FIELDS
 from spamicity.verdicts import RecordId, Reject, Unscorable
 
-__all__ = ["UNREADABLE", "feature_value"]
-
 DELETION = Reject("missing_features", "this change event deletes its host, and has no features")
 
 _FIELDS = {

@@ -14,6 +14,7 @@ Spans = Int64s
 """(count, 2): where each of some parts starts and ends, or NULL twice."""
 
 NULL = -1
+_NEWLINE = ord("\n")
 _NO_HEADERS = np.empty((0, 2, 2), np.int64)
 
 
@@ -32,10 +33,24 @@ class Messages:
     def of_values(cls, values: Sequence[bytes]) -> Self:
         """Wrap records that did not come by Kafka, and so have no keys or headers."""
         sizes = np.fromiter(map(len, values), np.int64, len(values))
-        ends = np.cumsum(sizes + 1) - 1
-        spans = np.column_stack([ends - sizes, ends])
+        return cls._of_joined(b"\0".join([*values, b""]), np.cumsum(sizes + 1) - 1)
+
+    @classmethod
+    def of_lines(cls, text: bytes) -> Self:
+        """Take each line as a value. The last line too must end in a newline."""
+        [ends] = (np.frombuffer(text, np.uint8) == _NEWLINE).nonzero()
+        return cls._of_joined(text + b"\0", ends)
+
+    @classmethod
+    def _of_joined(cls, data: bytes, ends: Int64s) -> Self:
+        """Wrap values that have one byte between each two."""
+        spans = np.zeros((len(ends), 2), np.int64)
+        spans[1:, 0], spans[:, 1] = ends[:-1] + 1, ends
         nulls = np.full_like(spans, NULL)
-        return cls(b"\0".join([*values, b""]), nulls, spans, nulls, _NO_HEADERS)
+        return cls(data, nulls, spans, nulls, _NO_HEADERS)
+
+    def with_keys(self, keys: Spans) -> Self:
+        return type(self)(self.data, keys, self.values, self.header_rows, self.headers)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -6,6 +6,7 @@ which nothing matches, so no scan runs past it.
 
 import numpy as np
 
+from spamicity.hosts import MAX_LABEL_LENGTH, is_plain_name
 from spamicity.kernels import Bools, Bytes, Float32s, Int64s, kernel, step
 from spamicity.kernels.bytewise import EACH_BYTE, WORD, are_equal, byte_at, bytes_below, word_at
 from spamicity.kernels.numerals import is_digit_at, number_at
@@ -27,6 +28,7 @@ _LONG_ESCAPE = len(r"\u0000")
 _HEX_VALUES = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)])
 _HIGH_SURROGATES, _LOW_SURROGATES, _SURROGATES_END = 0xD800, 0xDC00, 0xE000
 _NULL, _TRUE, _FALSE = tuple(b"null"), tuple(b"true"), tuple(b"false")
+_IS_IN_LABELS = np.array([bool(is_plain_name(chr(byte))) for byte in range(256)])
 _MISSING = np.float32(np.nan)
 
 
@@ -67,6 +69,22 @@ def joined_spans(data: Bytes, spans: Int64s) -> Bytes:
         items[at] = _COMMA
         at += 1
     return items[: at - 1]
+
+
+@kernel
+def doubtful_hosts(data: Bytes, spans: Int64s) -> Int64s:
+    """List the texts whose host may not be in its canonical form, given the spans from `scan`."""
+    is_doubtful = np.empty(len(spans), np.bool_)
+    for text in range(len(spans)):
+        start, end = spans[text, 0, 0] + 1, spans[text, 0, 1] - 1
+        # In so short a name, no label can be too long.
+        is_plain, was_dot = end - start <= MAX_LABEL_LENGTH, True
+        for at in range(start, end):
+            is_dot = byte_at(data, at) == _POINT
+            is_plain &= _IS_IN_LABELS[byte_at(data, at)] | (is_dot & (not was_dot))
+            was_dot = is_dot
+        is_doubtful[text] = was_dot or not is_plain
+    return is_doubtful.nonzero()[0]
 
 
 @step

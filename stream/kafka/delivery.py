@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -11,9 +11,12 @@ import numpy as np
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaTimeoutError
 
+from spamicity.kernels import Int64s
+from spamicity.records.messages import Messages
 from stream.kafka.connection import KafkaSettings
-from stream.kafka.partitioning import partitions_of
+from stream.kafka.partitioning import partitions_at, partitions_of
 from stream.kafka.topics import DEFAULT_MAX_MESSAGE_BYTES
+from stream.kafka.wire.producing import max_batch_bytes, written_batches
 
 Outgoing = tuple[bytes | None, bytes | None, list[tuple[str, bytes | None]]]
 """A message has a key, a value and headers."""
@@ -44,10 +47,30 @@ async def send_keyed(
     count = len(await producer.partitions_for(topic))
     partitions = partitions_of([message[0] or b"" for message in messages], count)
     acknowledgements = []
-    for partition in np.flatnonzero(np.bincount(partitions)).tolist():
-        share = map(messages.__getitem__, np.flatnonzero(partitions == partition).tolist())
+    for partition, rows in _shares(partitions):
+        share = map(messages.__getitem__, rows.tolist())
         acknowledgements += await send_to_partition(producer, topic, partition, share)
     return acknowledgements
+
+
+async def send_plain(
+    producer: AIOKafkaProducer, topic: str, messages: Messages
+) -> list[Acknowledgement]:
+    """Do what `send_keyed` does, but faster, for messages with a key, a value and no headers."""
+    if not messages:
+        return []
+    count, now = len(await producer.partitions_for(topic)), time.time_ns() // 1_000_000
+    return [
+        await _queue(producer, batch, topic, partition)
+        for partition, rows in _shares(partitions_at(messages.array, messages.keys, count))
+        for batch in written_batches(messages, rows, now, max_batch_bytes(producer))
+    ]
+
+
+def warm_delivery() -> None:
+    """Compile the kernels now, so that this does not count against a broker's deadline."""
+    messages = Messages.of_values([b""])
+    next(written_batches(messages, partitions_of([b""], 1), timestamp=0, max_bytes=0))
 
 
 async def send_to_partition(
@@ -66,6 +89,12 @@ async def send_to_partition(
             acknowledgements.append(await _queue(producer, batch, topic, partition))
             batch = producer.create_batch()
     return [*acknowledgements, await _queue(producer, batch, topic, partition)]
+
+
+def _shares(partitions: Int64s) -> Iterator[tuple[int, Int64s]]:
+    """Yield each partition that has messages, with their rows."""
+    for partition in np.bincount(partitions).nonzero()[0].tolist():
+        yield partition, (partitions == partition).nonzero()[0]
 
 
 async def _queue(

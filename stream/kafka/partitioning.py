@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamicity.kernels import Bytes, Int64s, kernel
+from spamicity.kernels import Bytes, Int64s, kernel, step
+from spamicity.kernels.bytewise import word_at
+from spamicity.records.messages import Messages, Spans
 
 _SEED = 0x9747B28C
 _MULTIPLIER = 0x5BD1E995
@@ -12,37 +14,31 @@ _LOW_32 = 0xFFFFFFFF
 
 
 def partitions_of(keys: Sequence[bytes], count: int) -> Int64s:
-    lengths = np.fromiter(map(len, keys), np.int64, len(keys))
-    return _positive_hashes(np.frombuffer(b"".join(keys), np.uint8), lengths) % count
+    joined = Messages.of_values(keys)
+    return partitions_at(joined.array, joined.values, count)
 
 
 @kernel
-def _positive_hashes(joined: Bytes, lengths: Int64s) -> Int64s:
-    hashes = np.empty(len(lengths), np.int64)
-    start = 0
-    for index, length in enumerate(lengths):
-        hashes[index] = _murmur2(joined[start : start + length]) & 0x7FFFFFFF
-        start += length
-    return hashes
+def partitions_at(data: Bytes, keys: Spans, count: int) -> Int64s:
+    """Choose the partitions of keys that lie in one buffer."""
+    partitions = np.empty(len(keys), np.int64)
+    for row in range(len(keys)):
+        partitions[row] = (_murmur2(data, keys[row, 0], keys[row, 1]) & 0x7FFFFFFF) % count
+    return partitions
 
 
-@kernel
-def _murmur2(key: Bytes) -> int:
-    state = _SEED ^ len(key)
-    for start in range(0, len(key), 4):
-        size = min(4, len(key) - start)
-        word = 0
-        for offset in range(size):
-            word |= int(np.int64(key[start + offset])) << 8 * offset
-        if size == 4:
-            word = _mixed(word)
-            state = _mixed(state) ^ _mixed(word ^ word >> 24)
-        else:
-            state = _mixed(state ^ word)
+@step
+def _murmur2(data: Bytes, at: int, end: int) -> int:
+    state = _SEED ^ end - at
+    while at + 4 <= end:
+        word = _mixed(word_at(data, at))
+        state, at = _mixed(state) ^ _mixed(word ^ word >> 24), at + 4
+    if at < end:
+        state = _mixed(state ^ word_at(data, at) & (1 << 8 * (end - at)) - 1)
     state = _mixed(state ^ state >> 13)
     return state ^ state >> 15
 
 
-@kernel
+@step
 def _mixed(word: int) -> int:
     return word * _MULTIPLIER & _LOW_32

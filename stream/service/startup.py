@@ -8,7 +8,7 @@ from pathlib import Path
 from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
 from stream.kafka import topics
-from stream.kafka.partitioning import partitions_of
+from stream.kafka.delivery import warm_delivery
 from stream.service.judge import Judge
 from stream.service.layouts import Layouts
 from stream.service.memory import settle_memory
@@ -66,5 +66,5 @@ def _overrides_file(path: Path, metrics: Metrics) -> OverridesFile:
 
 def warm_kernels() -> None:
     """Compile the kernels that no model brings, so that no batch waits for that."""
-    partitions_of([b""], 1)
+    warm_delivery()
     warm_order_kernels()

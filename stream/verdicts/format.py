@@ -1,14 +1,15 @@
 """Write verdicts and tombstones for the verdict topic, and read them from it."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from spamicity.hosts import BadHost, canonical_host
-from spamicity.records.json_record import UNREADABLE
-from spamicity.records.messages import Headers
+from spamicity.records.envelopes import UNREADABLE
+from spamicity.records.messages import Headers, Messages
 from spamicity.verdicts import Verdict
 from stream.kafka.delivery import Outgoing
 from stream.kafka.wire.records import Record
@@ -18,6 +19,8 @@ OBSERVED_AT_HEADER = "observed_at"
 RECORDED_AT_HEADER = "recorded_at"
 """On a correction, the time of the record that was judged. Its `observed_at` may be later."""
 
+_BEFORE_THE_HOST = b'{"host":"'
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
 
@@ -37,6 +40,15 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         if not self.headers:
             return self.observed_at
         return _time_in_header(self.headers, RECORDED_AT_HEADER, self.observed_at)
+
+
+def verdict_messages(verdicts: Sequence[Verdict]) -> Messages:
+    """Encode verdicts into one buffer. Each one's key is the host at the start of its value."""
+    messages = Messages.of_lines(_encode_lines(verdicts))
+    starts = messages.values[:, 0] + len(_BEFORE_THE_HOST)
+    # A canonical host is ASCII, and needs no escapes.
+    ends = starts + np.fromiter([len(verdict.host) for verdict in verdicts], np.int64)
+    return messages.with_keys(np.column_stack([starts, ends]))
 
 
 def tombstone(host: str, observed_at: int) -> Outgoing:

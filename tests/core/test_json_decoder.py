@@ -66,6 +66,13 @@ def test_any_token_in_any_slot_reads_as_on_the_general_path(slot, token):
 
 
 @settings(max_examples=300)
+@given(st.lists(st.sampled_from([*"aZ0_-.:/ ", "b" * 31, "c" * 62]), max_size=7).map("".join))
+def test_any_host_gets_the_canonical_form_of_the_general_path(host):
+    text = with_slot(0, json.dumps(host).encode())
+    assert by_template(text) == generally(text)
+
+
+@settings(max_examples=300)
 @given(st.floats(0, 2.0**127, width=32), st.integers(6, 60), st.integers(-2, 2))
 def test_a_number_near_the_middle_of_two_floats_rounds_as_on_the_general_path(low, digits, nudge):
     middle = (Decimal(low) + Decimal(float(np.nextafter(np.float32(low), np.float32("inf"))))) / 2

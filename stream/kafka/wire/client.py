@@ -13,6 +13,8 @@ from aiokafka.cluster import ClusterMetadata
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata
 
+from stream.kafka.wire.receiving import receive_in_place
+
 # Small questions get a connection of their own, so that they never wait behind a fetch or a quota.
 _QUESTIONS = 2
 
@@ -65,6 +67,7 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
         self.status.unreachable.add(address)
         connection = await super()._get_conn(node_id, group=group)
         if connection:
+            receive_in_place(connection)
             self.status.unreachable.discard(address)
         return connection
 

@@ -11,11 +11,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
-from aiokafka.protocol.fetch import FetchRequest
 
 from spamicity.errors import SpamicityError
 from stream.kafka.positions import UNKNOWN_EPOCH, Jump, Offsets, Position, Positions
 from stream.kafka.wire.client import client_of
+from stream.kafka.wire.receiving import FetchViewsRequest
 from stream.kafka.wire.record_batches import RecordBatch, committed_batches
 from stream.kafka.wire.records import Corrupt, Records, TooManyItems, unpack
 from stream.kafka.wire.requests import OffsetForLeaderEpochRequest
@@ -215,7 +215,7 @@ class Fetcher:
     async def _fetch(self, leader: int | None, starts: Positions) -> list[tuple[Any, ...]]:
         """Return each partition's number, error code, aborted transactions and data."""
         wanted = [(number, start.offset, _PARTITION_BYTES) for number, start in starts.items()]
-        request = FetchRequest(
+        request = FetchViewsRequest(
             self._wait_ms, 1, _RESPONSE_BYTES, _READ_COMMITTED, [(self._topic, wanted)]
         )
         response = await self._send(leader, request)

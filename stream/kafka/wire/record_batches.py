@@ -16,7 +16,7 @@ from stream.kafka.wire.compression import decompress
 
 _HEADER = struct.Struct(">qiibIhiqqq6xi")
 _LENGTH_FROM, _CHECKSUM_FROM = 12, 21
-_FORMAT = 2
+FORMAT = 2
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
 
 
@@ -60,7 +60,7 @@ class RecordBatch(msgspec.Struct, gc=False):
 
 
 def committed_batches(
-    data: bytes, partition: int, start: int, aborted: Iterable[tuple[int, int]]
+    data: bytes | memoryview, partition: int, start: int, aborted: Iterable[tuple[int, int]]
 ) -> Iterator[RecordBatch]:
     """Yield the batches up to the first with a fault, leaving out the records of aborted ones.
 
@@ -76,8 +76,8 @@ def committed_batches(
         size, next_offset = max(_LENGTH_FROM + length, _HEADER.size), base + last + 1
         if size > len(rest):  # The fetch's size limit cut it short.
             return
-        if version != _FORMAT or crc32c(rest[_CHECKSUM_FROM:size]) != checksum:
-            fault = "has a wrong checksum" if version == _FORMAT else "predates Kafka 0.11"
+        if version != FORMAT or crc32c(rest[_CHECKSUM_FROM:size]) != checksum:
+            fault = "has a wrong checksum" if version == FORMAT else "predates Kafka 0.11"
             yield RecordBatch(partition, start, start, fault=fault)
             return
         payload, rest = rest[_HEADER.size : size], rest[size:]

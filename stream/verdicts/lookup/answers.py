@@ -33,6 +33,8 @@ class NotReady(SpamicityError):
 
 
 class Answer(msgspec.Struct, omit_defaults=True, gc=False):
+    """One name's answer has `host`, `blocked`, `verdict`, `age_seconds` and `error`."""
+
     host: str
     """The canonical host, or the text as it was given if it names none."""
     blocked: bool
