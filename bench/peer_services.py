@@ -18,11 +18,12 @@ from confluent_kafka import Consumer, Producer
 from bench.peers import onnx_session
 from spamicity.hosts import BadHost, canonical_host
 from spamicity.registry import Registry
-from spamicity.verdicts import LABELS
+from spamicity.verdicts import LABELS, SPAM, SUSPECT
 
 _SECONDS_BETWEEN_COMMITS = 0.2  # As in `serve`.
 _THROUGHPUT_LINGER_MS = 20
 _TERMS_AT_ONCE = 64  # Their arrays then stay in the processor's cache.
+_HASHED_FIELDS = ("markup", "shape", "tags")  # They end the terms, and are cut off in this order.
 _BAD_RECORD = (ValueError, KeyError, TypeError, struct.error, BadHost)
 _SAFE_WRITES = {"enable.idempotence": True, "acks": "all", "partitioner": "murmur2_random"}
 _SAFE_READS = {"auto.offset.reset": "earliest", "isolation.level": "read_committed"}
@@ -31,37 +32,58 @@ _QUICK_FETCHES = {"fetch.queue.backoff.ms": 5, "max.partition.fetch.bytes": 4 <<
 
 
 class TermModel:
-    """The term weights, in a dict for each field of words and in one array for the markup."""
+    """The term weights: a dict for each field of words, and an array for each field of hashes."""
 
     def __init__(self, path: Path) -> None:
         weights = orjson.loads(path.read_bytes())
-        markup = weights.pop("markup")
+        self._arrays = {field: np.zeros(1 << 21, np.float32) for field in _HASHED_FIELDS}
+        for field, array in self._arrays.items():
+            tokens = weights.pop(field, {})
+            array[self._places(list(tokens))] = list(tokens.values())
         self._getters = {field: tokens.get for field, tokens in weights.items()}
-        self._markup = np.zeros(1 << 21, np.float32)
-        self._markup[self._places(" ".join([*markup, ""]))] = list(markup.values())
 
     def margins(self, texts: list[str]) -> np.ndarray:
-        margins, markups = [], []
-        for text in texts:
-            words, _, markup = text.partition("markup: ")
-            field, *parts = words.split(": ")
-            margin = 0.0
-            for part in parts:
-                *tokens, next_field = part.split(" ")
-                total = sum(filter(None, map(self._getters[field], tokens)))
-                margin += total * (len(tokens) + 16) ** -0.25
-                field = next_field
-            margins.append(margin)
-            markups.append(markup)
-        counts = (np.fromiter(map(len, markups), np.int64) + 1) // 4
-        weights = self._markup.take(self._places(" ".join([*markups, ""])))
-        totals = np.add.reduceat(weights, counts.cumsum() - counts, dtype=np.float64)
-        return margins + totals * (counts + 16) ** -0.25
+        margins = np.zeros(len(texts))
+        for field, array in self._arrays.items():
+            texts, found, hashes = zip(
+                *[text.partition(f"{field}: ") for text in texts], strict=True
+            )
+            hashes = [each.rstrip() for each in hashes if each]
+            if hashes:
+                counts = (np.fromiter(map(len, hashes), np.int64) + 1) // 4
+                weights = array.take(self._places(hashes))
+                totals = np.add.reduceat(weights, counts.cumsum() - counts, dtype=np.float64)
+                margins[list(map(bool, found))] += totals * (counts + 16) ** -0.25
+        return margins + list(map(self._margin_of_words, texts))
+
+    def known_share(self, text: str) -> float:
+        known = count = 0
+        for field, array in self._arrays.items():
+            text, _, hashes = text.partition(f"{field}: ")
+            weights = array.take(self._places(hashes.split()))
+            known, count = known + np.count_nonzero(weights), count + len(weights)
+        for tokens, weight_of in self._fields(text):
+            known += len(list(filter(None, map(weight_of, tokens))))
+            count += len(tokens)
+        return known / count
+
+    def _margin_of_words(self, text: str) -> float:
+        margin = 0.0
+        for tokens, weight_of in self._fields(text):
+            margin += sum(filter(None, map(weight_of, tokens))) * (len(tokens) + 16) ** -0.25
+        return margin
+
+    def _fields(self, text: str):
+        field, *parts = text.split(": ")
+        for part in parts:
+            tokens = part.split(" ")
+            weight_of, field = self._getters[field], tokens.pop()
+            yield tokens, weight_of
 
     @staticmethod
-    def _places(tokens: str) -> np.ndarray:
-        """Number each token of three ASCII characters and a space."""
-        words = np.frombuffer(tokens.encode(), np.uint32)
+    def _places(texts: list[str]) -> np.ndarray:
+        """Number each token of three ASCII characters."""
+        words = np.frombuffer(" ".join([*texts, ""]).encode(), np.uint32)
         return words & 0x7F | words >> 1 & 0x3F80 | words >> 2 & 0x1FC000
 
 
@@ -72,6 +94,7 @@ class OnnxModel:
         self._run = onnx_session(model, only_used=True).run
         self._width = len(model.used_features)
         self.terms = TermModel(Path(registry, "weights.json")) if model.uses_terms else None
+        self._least_known = model.term_weights.least_known_share if model.uses_terms else 0
         self.pick = itemgetter(*model.used_features)
         self.pack = struct.Struct(f"{self._width}f").pack
 
@@ -83,6 +106,9 @@ class OnnxModel:
             totals[part] += self.terms.margins(texts[part])
         scores = totals / self._trees if self.manifest.leaves == "votes" else np.tanh(totals / 2)
         labels = (scores > 0).astype(int) + (scores > self.manifest.threshold)
+        for row in np.flatnonzero(labels == SPAM).tolist() if texts else ():
+            if self.terms.known_share(texts[row]) < self._least_known:
+                labels[row] = SUSPECT
         return labels.tolist(), scores.tolist()
 
 

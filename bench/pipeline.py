@@ -18,8 +18,7 @@ from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
 from tests.kafka import clients
 
-_IN_FULL = ("default-96", "paper-96")
-"""The cases that also have Quix Streams, overrides and bad records."""
+_FEATURES_WITH_BAD_RECORDS = 96
 _VALUES_IN_A_CRAWL_RECORD = 400
 _WARM_UP_SHARE = 0.1
 _PEER = "confluent-kafka + orjson + ONNX Runtime"
@@ -32,20 +31,15 @@ class Result(NamedTuple):
 
 
 def main(
-    cases: tuple[str, ...] = (
-        "default-96",
-        "paper-96",
-        "default-139",
-        "paper-139",
-        "default-274",
-        "paper-274",
-        "crawl",
-    ),
+    cases: tuple[str, ...] = ("default-96", "crawl", "paper-96", "default-274"),
     rounds: int = 3,
     values: int = 30_000_000,
-    only: str = "",
+    extras: bool = False,
 ) -> None:
-    """A case is RECIPE-FEATURES, with about `values` numbers in its backlog, or else `crawl`."""
+    """A case is RECIPE-FEATURES, with about `values` numbers in its backlog, or else `crawl`.
+
+    The extras are `serve` with 10,000 overrides, and Quix Streams, which takes minutes.
+    """
     with services.broker() as bootstrap:
         for case in cases:
             with ExitStack() as stack:
@@ -57,10 +51,10 @@ def main(
                     recipe, features = case.split("-")
                     count = values // int(features)
                     registry = models.trained(recipe, int(features))
-                    table, in_full = models.table(int(features)), case in _IN_FULL and not only
-                    contenders = _contenders(stack, backlog, registry, table, count, in_full)
+                    table = models.table(int(features))
+                    contenders = _contenders(stack, backlog, registry, table, count, extras)
                 print(f"{case}, {count:,} records:\n")
-                results = _race(bootstrap, registry, contenders, count, rounds, only)
+                results = _race(bootstrap, registry, contenders, count, rounds)
             header = "service", "records/s", "CPU µs a record", "peak MB", "against the first peer"
             print_table(header, (_row(name, results) for name in results))
 
@@ -77,7 +71,7 @@ def _crawl_contenders(backlog, count: int) -> dict[str, tuple]:
     return {_PEER: ("confluent", records), "Spamicity": ("spamicity", records)}
 
 
-def _contenders(stack, backlog, registry, table, count, in_full) -> dict[str, tuple]:
+def _contenders(stack, backlog, registry, table, count, extras) -> dict[str, tuple]:
     """Give each contender's kind of service, its input topic and its options."""
     encoder = PackedEncoder(table.names)
     Registry(registry).save_layout(encoder.layout)
@@ -88,21 +82,22 @@ def _contenders(stack, backlog, registry, table, count, in_full) -> dict[str, tu
         "Spamicity": ("spamicity", clean),
         "Spamicity, packed": ("spamicity", packed),
     }
-    if in_full:
+    if len(table.names) == _FEATURES_WITH_BAD_RECORDS:
         dirty = backlog(services.json_records(table, count, bad_one_in=100))
+        contenders["first peer, 1% bad"] = "confluent", dirty
+        contenders["Spamicity, 1% bad"] = "spamicity", dirty
+    if extras:
         rules = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "overrides.txt"
         rules.write_text("".join(f"*.site-{number}.co.uk allow\n" for number in range(10_000)))
         contenders |= {
             "Spamicity, 10,000 overrides": ("spamicity", clean, "--overrides", rules),
-            "first peer, 1% bad": ("confluent", dirty),
-            "Spamicity, 1% bad": ("spamicity", dirty),
             "Quix Streams + ONNX Runtime": ("quix", clean),
         }
     return contenders
 
 
-def _race(bootstrap, registry, contenders, count, rounds, only) -> dict[str, list[Result]]:
-    results = {name: [] for name in contenders if name == _PEER or only in name}
+def _race(bootstrap, registry, contenders, count, rounds) -> dict[str, list[Result]]:
+    results = {name: [] for name in contenders}
     outputs = {}
     for number in range(rounds):
         for name in results:

@@ -68,7 +68,7 @@ def service(
     if kind == "spamicity":
         command = ["spamicity_cli", "serve", "--registry", registry, "--bootstrap", bootstrap]
         command += ["--input-topic", source, "--output-topic", verdicts, "--group", name]
-        command += ["--dead-letter-topic", dead, "--port", port, "--log-level", "warning", *options]
+        command += ["--dead-letter-topic", dead, "--port", port, "--log-level", "error", *options]
     else:
         command = ["bench.peer_services", kind, registry, bootstrap, source, name]
     with subprocess.Popen([sys.executable, "-m", *map(str, command)]) as process:
