@@ -1,22 +1,21 @@
 """`lookup` under wrk, beside a FastAPI and Redis service. It needs Linux, wrk and redis-server.
 
-python -m bench.lookup [HOSTS] [--store FOLDER] [--no-peer]
+python -m bench.lookup [HOSTS] [--no-peer] [--rounds N]
 
 Each service, with its Redis, has one core, and wrk has another. The store is filled directly and
-not through Kafka, with synthetic verdicts of which one in twenty is spam. A store that exists is
-used again. 50 million hosts take 12 GB of disk, and are too many for the peer's memory.
+not through Kafka, with synthetic verdicts of which one in twenty is spam. It is kept in .cache/.
+50 million hosts take 12 GB of disk, and are too many for the peer's memory.
 """
 
 import os
 import re
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import cyclopts
@@ -25,16 +24,19 @@ import psutil
 import redis
 
 from bench.services import broker, topics
-from bench.timing import print_table
+from bench.timing import print_table, spread
 from stream.verdicts.lookup.store import Progress, Store
 from tests.kafka import clients
 from tests.kafka.verdict_topic import NOW, verdict
 from tests.servers import free_ports
 
-SECONDS = 6
+SECONDS = 4
 HOSTS_PER_POST = 1000
 NEW_VERDICTS = 100_000
 SERVER_CORE, CLIENT_CORE = ["taskset", "-c", "0"], ["taskset", "-c", "1"]
+_CACHE = Path(__file__).parents[1] / ".cache" / "bench"
+
+Figures = dict[str, float]
 
 # A store's key is the host backwards, so the digits of host_named are backwards too.
 _FILL = """
@@ -69,14 +71,18 @@ def host_named(number: int) -> str:
     return f"www.company-{f'{number:08x}'[::-1]}.co.uk"
 
 
-def fill_store(folder: Path, hosts: int) -> None:
+def filled_store(hosts: int) -> Path:
+    """Give a store that has these hosts, and has read nothing of any topic."""
+    folder = _CACHE / f"lookup-{hosts}"
     with closing(Store(folder)) as store:
-        is_filled = store.progress.hosts >= hosts
-        store.add([], 1, Progress(is_complete=True, hosts=hosts))
+        is_filled = store.progress.is_complete
     if not is_filled:
         with closing(sqlite3.connect(folder / "verdicts.sqlite")) as connection, connection:
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             connection.execute(_FILL, {"hosts": hosts, "now": NOW})
+    with closing(Store(folder)) as store:
+        store.add([], 1, Progress(is_complete=True, hosts=hosts))
+    return folder
 
 
 @contextmanager
@@ -102,70 +108,82 @@ def seconds_until(client: httpx.Client, host: str) -> float:
     raise TimeoutError(host)
 
 
-def under_wrk(client: httpx.Client, hosts: int, folder: Path) -> dict[str, str]:
+def under_wrk(client: httpx.Client, hosts: int, folder: Path, *servers: psutil.Process) -> Figures:
     figures = {}
     for batch, connections in (HOSTS_PER_POST, 2), (1, 1), (1, 4):
         script = folder / "wrk.lua"
-        script.write_text(f"HOSTS, BATCH = {hosts}, {batch}\n{_WRK_SCRIPT}")
+        # Without a seed, each round would ask for the hosts that the last one left in the cache.
+        settings = f"HOSTS, BATCH = {hosts}, {batch}\nmath.randomseed({time.time_ns() % 10**9})"
+        script.write_text(settings + _WRK_SCRIPT)
         options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", str(script)]
+        before = cpu_seconds(*servers)
         output = subprocess.check_output([*CLIENT_CORE, "wrk", *options, str(client.base_url)])
         rate, p99, errors = map(float, output.partition(b"RESULT")[2].split())
         assert not errors, output
-        load = f"{batch:,} per request, {connections} connections"
-        figures[f"hosts a second, {load}"] = f"{rate * batch:,.0f}"
-        figures[f"p99 ms, {load}"] = f"{p99:.2f}"
+        load = f"{batch:,} per request, {connections} at a time"
+        figures[f"hosts a second, {load}"] = rate * batch
+        figures[f"p99 ms, {load}"] = p99
+        cpu = cpu_seconds(*servers) - before
+        figures[f"CPU µs a host, {load}"] = cpu * 1e6 / (rate * batch * SECONDS)
     return figures
 
 
-def peak_megabytes(*processes: psutil.Process) -> str:
+def cpu_seconds(*processes: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def peak_megabytes(*processes: psutil.Process) -> float:
     statuses = "".join(Path(f"/proc/{process.pid}/status").read_text() for process in processes)
-    peaks = re.findall(r"VmHWM:\s+(\d+)", statuses)
-    return f"{sum(map(int, peaks)) / 1024:,.0f}"
+    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", statuses))) * 1024 / 1e6
 
 
-def following_figures(client: httpx.Client, bootstrap: str, topic: str, hosts: int) -> dict:
+def following_figures(client: httpx.Client, bootstrap: str, topic: str, hosts: int) -> Figures:
     run, delays = clients.unique("new"), []
     for number in range(9):
         clients.produce(bootstrap, topic, [verdict(f"{number}.{run}.example")])
         delays.append(seconds_until(client, f"{number}.{run}.example"))
-    spread = (host_named(n * 2_654_435_761 % hosts | 1) for n in range(NEW_VERDICTS))
-    records = [verdict(host, "normal", partition=0) for host in spread]
+    scattered = (host_named(n * 2_654_435_761 % hosts | 1) for n in range(NEW_VERDICTS))
+    records = [verdict(host, "normal", partition=0) for host in scattered]
     start = time.perf_counter()
     clients.produce(bootstrap, topic, [*records, verdict(f"{run}.example", partition=0)])
     seconds_until(client, f"{run}.example")
     return {
-        "verdicts taken in a second": f"{NEW_VERDICTS / (time.perf_counter() - start):,.0f}",
-        "s until a new verdict shows, median": f"{statistics.median(delays):.2f}",
-        "s until a new verdict shows, worst": f"{max(delays):.2f}",
+        "verdicts taken in a second": NEW_VERDICTS / (time.perf_counter() - start),
+        "s until a new verdict shows, worst of 9": max(delays),
     }
 
 
-def measure_lookup(store: Path, hosts: int, folder: Path) -> dict[str, str]:
+def measure_lookup(bootstrap: str, hosts: int, folder: Path) -> tuple[Figures, list]:
+    """Start `lookup` on its store. Give the figures, and its answers about some hosts."""
     topic, [port] = clients.unique("bench"), free_ports(1)
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
-    with broker() as bootstrap, topics(bootstrap, topic):
-        options = ["--bootstrap", bootstrap, "--output-topic", topic, "--store", store]
-        command = [sys.executable, "-m", "spamicity_cli", "lookup", "--port", port, *options]
-        with serving(*command) as process:
-            figures = {"s to restart": f"{seconds_until(client, host_named(0)):.1f}"}
-            start = time.perf_counter()
-            assert client.get("/blocklist").text.count("\n") >= hosts // 20
-            figures["s for the first /blocklist"] = f"{time.perf_counter() - start:.1f}"
-            figures |= under_wrk(client, hosts, folder)
-            figures |= following_figures(client, bootstrap, topic, hosts)
-            return figures | {"peak MB": peak_megabytes(process)}
+    options = ["--bootstrap", bootstrap, "--output-topic", topic, "--store", filled_store(hosts)]
+    command = [sys.executable, "-m", "spamicity_cli", "lookup", "--port", port, *options]
+    with (
+        topics(bootstrap, topic),
+        serving(*command) as process,
+        client_of(port) as client,
+    ):
+        figures = {"s to restart": seconds_until(client, host_named(0))}
+        start = time.perf_counter()
+        assert client.get("/blocklist").text.count("\n") >= hosts // 20
+        figures["s for the first /blocklist"] = time.perf_counter() - start
+        figures |= under_wrk(client, hosts, folder, process)
+        figures |= following_figures(client, bootstrap, topic, hosts)
+        return figures | {"peak MB": peak_megabytes(process)}, sample_answers(client)
 
 
-def measure_peer(hosts: int, folder: Path) -> dict[str, str]:
+@contextmanager
+def running_peer(hosts: int, folder: Path) -> Iterator[Callable[[], tuple[Figures, list]]]:
+    """Give a function that does for the peer what `measure_lookup` does."""
     port, redis_port = free_ports(2)
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False)
     database = ["redis-server", "--bind", "127.0.0.1", "--port", redis_port, "--save", ""]
     web = ["-m", "uvicorn", "bench.lookup_peer:app", "--port", port, "--log-level", "warning"]
     with (
         serving(*database, "--dir", folder) as store,
         serving(sys.executable, *web, REDIS_PORT=str(redis_port)) as process,
+        client_of(port) as client,
     ):
-        time.sleep(0.5)
+        time.sleep(1)
         connection = redis.Redis("127.0.0.1", redis_port)
         fields = {"model": "20270102-031500-9f2c41d7", "spamicity": 0.8421875}
         for start in range(0, hosts, 10_000):
@@ -175,16 +193,40 @@ def measure_peer(hosts: int, folder: Path) -> dict[str, str]:
             ]
             connection.mset({record.key: record.value for record in batch})
         seconds_until(client, host_named(0))
-        return under_wrk(client, hosts, folder) | {"peak MB": peak_megabytes(process, store)}
+
+        def measure() -> tuple[Figures, list]:
+            figures = under_wrk(client, hosts, folder, process, store)
+            return figures | {"peak MB": peak_megabytes(process, store)}, sample_answers(client)
+
+        yield measure
 
 
-def main(hosts: int = 1_000_000, *, store: Path | None = None, peer: bool = True) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        fill_store(store or folder / "store", hosts)
-        ours = measure_lookup(store or folder / "store", hosts, folder)
-        theirs = measure_peer(hosts, folder) if peer else {}
-    rows = [[measure, figure, theirs.get(measure, "")] for measure, figure in ours.items()]
+def client_of(port: int) -> httpx.Client:
+    return httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
+
+
+def sample_answers(client: httpx.Client) -> list:
+    answers = client.post("/hosts", json=list(map(host_named, range(100)))).json()
+    return [(each["host"], each["blocked"], each["verdict"]["label"]) for each in answers]
+
+
+def cell(rounds: list[Figures], measure: str) -> str:
+    values = [figures[measure] for figures in rounds if measure in figures]
+    return spread(values, ",.0f" if max(values) >= 100 else ".2f") if values else ""
+
+
+def main(hosts: int = 1_000_000, *, peer: bool = True, rounds: int = 3) -> None:
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as name, broker() as bootstrap, ExitStack() as stack:
+        measure_peer = peer and stack.enter_context(running_peer(hosts, Path(name)))
+        for _ in range(rounds):
+            figures, answers = measure_lookup(bootstrap, hosts, Path(name))
+            ours.append(figures)
+            if measure_peer:
+                figures, peer_answers = measure_peer()
+                assert answers == peer_answers
+                theirs.append(figures)
+    rows = [[measure, cell(ours, measure), cell(theirs, measure)] for measure in ours[0]]
     print_table([f"{hosts:,} hosts", "lookup", "FastAPI + Redis"], rows)
 
 

@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ Line = tuple[int, str]
 TOO_LONG = f"the line is over the limit of {MAX_RECORD_BYTES:,} bytes"
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2"}
+_find_line_end = re.compile(rb"[\r\n]").search
 
 
 @dataclass(frozen=True)
@@ -62,18 +64,31 @@ def read_blocks(file: io.BufferedReader) -> Iterator[Block]:
     """Yield the file's blocks. A line far over the limit is cut short, though not to within it."""
     start = file.peek()
     compression = next((name for key, name in _COMPRESSIONS.items() if start.startswith(key)), None)
-    stream = pa.CompressedInputStream(file, compression) if compression else file
+    stream = io.BufferedReader(pa.CompressedInputStream(file, compression)) if compression else file
     # Once it has freed this much, glibc reuses memory for blocks and does not map fresh pages.
     bytes(8 * BATCH_BYTES)
     first_line = 1
-    # Latin-1 gives each byte back as it was, so only the line ends are changed.
-    with io.TextIOWrapper(stream, "latin-1") as text:
-        for piece in iter(lambda: text.read(BATCH_BYTES), ""):
-            rest = text.readline(MAX_RECORD_BYTES + 1)
-            line_end = "" if (rest or piece).endswith("\n") else "\n"
-            data = "".join([piece, rest, line_end]).encode("latin-1")
-            block = Block(first_line, data.removeprefix(codecs.BOM_UTF8))
-            first_line += len(block)
-            yield block
-            while rest and not rest.endswith("\n"):
-                rest = text.readline(BATCH_BYTES)
+    for piece in iter(lambda: stream.read(BATCH_BYTES), b""):
+        data = piece + _rest_of_line(stream)
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if not data.endswith(b"\n"):
+            data += b"\n"
+        block = Block(first_line, data.removeprefix(codecs.BOM_UTF8))
+        first_line += len(block)
+        yield block
+
+
+def _rest_of_line(stream: io.BufferedReader) -> bytes:
+    """Read past the next line end of any kind. Of a very long line, keep only the start."""
+    kept = b""
+    for ahead in iter(stream.peek, b""):
+        end = _find_line_end(ahead)
+        part = stream.read(end.end() if end else len(ahead))
+        if len(kept) <= MAX_RECORD_BYTES:
+            kept += part
+        if end:
+            if part.endswith(b"\r") and stream.peek().startswith(b"\n"):
+                stream.read(1)
+            break
+    return kept

@@ -16,9 +16,10 @@ from spamicity.kernels import Int64s
 from spamicity.scorer import Judgement
 from spamicity.verdicts import Reject, Tombstone, Verdict
 from stream.kafka.delivery import Acknowledgement
+from stream.kafka.event_loop import let_requests_out
 from stream.kafka.positions import Jump, Positions
 from stream.kafka.task_group import FailFastTaskGroup, Job
-from stream.kafka.wire.fetching import Fetched
+from stream.kafka.wire.fetching import SMALLEST_BACKLOG, Fetched
 from stream.kafka.wire.records import Records
 from stream.service.judge import Judge
 from stream.service.metrics import Metrics
@@ -28,8 +29,6 @@ from stream.service.probes import Health
 
 _MAX_BATCH_RECORDS = 4096
 _BATCHES_IN_FLIGHT = 2
-_SMALLEST_BACKLOG = 256
-_TURNS_TO_SEND_REQUESTS = 8
 
 log = logging.getLogger(__name__)
 
@@ -150,8 +149,8 @@ class Session:
         await self._judge_and_publish(records, ends)
 
     async def _judge_and_publish(self, records: Records, ends: Positions) -> None:
-        if len(records) >= _SMALLEST_BACKLOG:
-            await _let_requests_out()
+        if len(records) >= SMALLEST_BACKLOG:  # Judging so many blocks the loop for a while.
+            await let_requests_out()
         judgement = await self._state.judge.records(records)
         if self.offsets.membership_is_in_doubt(self._clock()):
             await self._commit()  # A replica that was frozen must not overwrite its successor.
@@ -230,9 +229,3 @@ def _report(jump: Jump, metrics: Metrics) -> None:
         case "oversized":
             metrics.oversized.inc(passed_over)
             log.error("a batch expands past the limit, and is passed over", extra=details)
-
-
-async def _let_requests_out() -> None:
-    """Send the next fetch and the last batch first, as judging a backlog blocks the loop."""
-    for _ in range(_TURNS_TO_SEND_REQUESTS):
-        await asyncio.sleep(0)

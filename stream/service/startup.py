@@ -9,6 +9,7 @@ from spamicity.errors import SpamicityError
 from spamicity.registry import Registry
 from stream.kafka import topics
 from stream.kafka.delivery import warm_delivery
+from stream.kafka.event_loop import switch_threads_quickly
 from stream.service.judge import Judge
 from stream.service.layouts import Layouts
 from stream.service.memory import settle_memory
@@ -46,6 +47,7 @@ def serve(config: Config, stop: threading.Event) -> None:
     state = ServiceState(judge, OutcomeCounter(metrics), metrics, health, order_check.assign)
 
     settle_memory()
+    switch_threads_quickly()
     with ExitStack() as stack:
         probes = serving_probes(settings.listen, settings.port, health, metrics.registry)
         log.info("listening", extra={"port": stack.enter_context(probes)})

@@ -13,12 +13,16 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from spamicity.errors import SpamicityError
+from stream.kafka.event_loop import let_requests_out
 from stream.kafka.positions import UNKNOWN_EPOCH, Jump, Offsets, Position, Positions
 from stream.kafka.wire.client import client_of
 from stream.kafka.wire.receiving import FetchViewsRequest
 from stream.kafka.wire.record_batches import RecordBatch, committed_batches
 from stream.kafka.wire.records import Corrupt, Records, TooManyItems, unpack
 from stream.kafka.wire.requests import OffsetForLeaderEpochRequest
+
+SMALLEST_BACKLOG = 256
+"""With fewer records in hand, what the reader writes about them goes before the next fetch."""
 
 _RESPONSE_BYTES = 3 << 20  # Small enough to stay in the processor's cache while it is read.
 _PARTITION_BYTES = 1 << 20
@@ -144,12 +148,15 @@ class Fetcher:
             has_more = partition not in self._ends or position.offset < self._ends[partition]
             if has_more and leader not in self._requests and now >= self._resting_until[partition]:
                 shares[leader][partition] = position
+        gives_way = 0 < sum(batch.count for batch in self._batches) < SMALLEST_BACKLOG
         for leader, starts in shares.items():
-            self._requests[leader] = asyncio.create_task(self._ask(leader, starts))
+            self._requests[leader] = asyncio.create_task(self._ask(leader, starts, gives_way))
             self._requests[leader].add_done_callback(lambda _: self._answered.set())
 
-    async def _ask(self, leader: int | None, starts: Positions) -> list[_Answer]:
+    async def _ask(self, leader: int | None, starts: Positions, gives_way: bool) -> list[_Answer]:
         """Fetch from one leader. A partition with a fault that may pass just has no answer."""
+        if gives_way:
+            await let_requests_out()
         parts = []
         with suppress(_TryAgain):
             parts = await self._fetch(leader, starts)

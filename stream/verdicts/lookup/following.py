@@ -13,6 +13,7 @@ from stream.kafka.event_loop import run_then_abandon
 from stream.kafka.positions import Offsets
 from stream.kafka.reading import TopicReader, open_topic
 from stream.kafka.topics import topic_setting
+from stream.kafka.wire.records import unpack
 from stream.verdicts.format import Entry
 from stream.verdicts.latest import Census
 from stream.verdicts.lookup.metrics import LookupMetrics, RebuildCause
@@ -61,6 +62,7 @@ class Follower:
         return max(0.0, time.time() - self._current_at) if self._current_at else 0.0
 
     async def _follow_until_stopped(self) -> None:
+        unpack(self._topic, [])  # The first new verdict must not wait for the kernel to load.
         following = asyncio.create_task(self._follow_through_faults())
         while not self._stop.is_set() and not following.done():
             await asyncio.wait([following], timeout=_POLL_SECONDS)

@@ -3,7 +3,6 @@
 import logging
 import math
 import socket
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -14,14 +13,13 @@ import uvicorn
 
 from spamicity.errors import SpamicityError
 from stream.kafka.connection import AccessRefused, KafkaSettings
+from stream.kafka.event_loop import switch_threads_quickly
 from stream.verdicts.lookup.answers import Lookup, NotReady
 from stream.verdicts.lookup.settings import LookupSettings, default_stores
 from stream.verdicts.lookup.store import StoreInUse
 from stream.verdicts.lookup.web import web_app
 
 _SHUTDOWN_SECONDS = 5
-_GIL_SWITCH_SECONDS = 0.0005
-"""An answer may wait this long for another thread. Python's default is ten times as long."""
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.5, 600
 _COUNT_REST_FACTOR = 200
 """Counting rests this many times as long as it took, so that it slows few answers."""
@@ -31,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def serve_lookups(settings: LookupSettings, port: int, kafka: KafkaSettings, topic: str) -> None:
     """Answer until SIGTERM or SIGINT. Raises AccessRefused if that prevents any first answer."""
-    sys.setswitchinterval(_GIL_SWITCH_SECONDS)
+    switch_threads_quickly()
     with (
         _listen(settings.listen, port) as listener,
         closing(_open_lookup(settings, kafka, topic)) as lookup,
