@@ -3,10 +3,11 @@
     python -m bench.review_curve [--starts 10] [--answers 50 100 200] [--table FILE] [--labels FILE]
 
 A set's true labels play the person. Each start holds out one of five folds, grouped by domain, and
-begins from 5 spam hosts of the others. The model learns after every 10 answers.
+begins from 5 spam hosts of the others. The model learns after every 25 answers.
 """
 
 import argparse
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -28,7 +29,7 @@ from trainer.review.session import Session
 from trainer.settings import Settings
 from trainer.training import train
 
-KNOWN_SPAM, ANSWERS_A_ROUND = 5, 10
+KNOWN_SPAM, ANSWERS_A_ROUND = 5, 25
 
 
 def asked_by_review(table: LabelledHosts, known: np.ndarray, answers: int, file: Path) -> list[int]:
@@ -47,28 +48,38 @@ def asked_by_review(table: LabelledHosts, known: np.ndarray, answers: int, file:
     return [row_of[given.host] for given in session.history]
 
 
-def one_start(table: LabelledHosts, start: int, options: argparse.Namespace, folder: Path):
-    """Yield each way of labelling, with its spam labels and the held-out hosts that it blocks."""
-    repeat, fold = divmod(start, splits.FOLDS)
-    groups, rng = splits.groups(table), np.random.default_rng([options.seed, start, 1])
-    folds = splits.folds(
-        table.is_spam, groups, splits.FOLDS, np.random.default_rng([options.seed, repeat])
-    )
-    crawl, new = table.take(splits.rest(folds[fold], len(groups))), table.take(folds[fold])
-    known = rng.choice(np.flatnonzero(crawl.is_spam), KNOWN_SPAM, replace=False)
-    orders = {
-        "review": asked_by_review(crawl, known, max(options.answers), folder / f"{start}.csv"),
-        "random": rng.permutation(splits.rest(known, len(crawl.is_spam))),
-    }
-    cases = {"every host": crawl}
-    for name, order in orders.items():
-        for count in options.answers if name in options.queues else ():
-            labelled = np.isin(np.arange(len(crawl.is_spam)), [*known, *order[:count]])
-            cases[f"{name}, {count} answers"] = labelled_only(crawl, labelled, LabelSource.FILE)
-    for name, labelled in cases.items():
-        model = train(labelled, Settings(selector=options.selector, jobs=1))
-        blocked = score_hosts(model, new, groups[folds[fold]]).blocked
-        yield name, labelled.is_spam.sum(), blocked[new.is_spam], blocked[~new.is_spam]
+def labellings(crawl: LabelledHosts, start: int, options: argparse.Namespace, folder: Path):
+    """Yield the name of each way of labelling, and the crawl with only those labels."""
+    rng, rows = np.random.default_rng([options.seed, start, 1]), np.arange(len(crawl.is_spam))
+    known = rng.choice(rows[crawl.is_spam], KNOWN_SPAM, replace=False)
+    for queue in options.queues:
+        if queue == "review":
+            order = asked_by_review(crawl, known, max(options.answers), folder / f"{start}.csv")
+        else:
+            order = rng.permutation(np.delete(rows, known))
+        for count in options.answers:
+            labelled = np.isin(rows, [*known, *order[:count]])
+            yield f"{queue}, {count} answers", labelled_only(crawl, labelled, LabelSource.FILE)
+
+
+def trials(table: LabelledHosts, options: argparse.Namespace, folder: Path):
+    """Yield each start and way of labelling, with its spam labels and its held-out counts."""
+    groups, rng = splits.groups(table), np.random.default_rng(options.seed)
+    folds = splits.folds(table.is_spam, groups, splits.FOLDS, rng)
+
+    def counts(labelled: LabelledHosts, held_out: np.ndarray) -> tuple[int, ...]:
+        model, new = train(labelled, Settings(jobs=1)), table.take(held_out)
+        blocked = score_hosts(model, new, groups[held_out]).blocked
+        spam, normal = blocked[new.is_spam], blocked[~new.is_spam]
+        return labelled.is_spam.sum(), spam.sum(), len(spam), normal.sum(), len(normal)
+
+    for fold, held_out in enumerate(folds[: options.starts]):
+        crawl = table.take(splits.rest(held_out, len(groups)))
+        with_every_label = counts(crawl, held_out)
+        for start in range(fold, options.starts, splits.FOLDS):
+            yield start, "every host", with_every_label
+            for case, labelled in labellings(crawl, start, options, folder):
+                yield start, case, counts(labelled, held_out)
 
 
 def main() -> None:
@@ -77,7 +88,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--answers", type=int, nargs="+", default=[50, 100, 200])
     parser.add_argument("--queues", nargs="+", default=["review", "random"])
-    parser.add_argument("--selector", default=Settings.selector)
     parser.add_argument("--table", type=Path, help="by default, seo2017 is extracted")
     parser.add_argument("--labels", type=Path, nargs="*")
     options, results = parser.parse_args(), defaultdict(list)
@@ -88,10 +98,9 @@ def main() -> None:
             run(["extract", str(pages / "seo2017.warc.gz"), "--output", str(path)])
             labels = [pages / "seo2017-labels.txt"]
         table = read_labelled([path], labels=labels)
-        for start in range(options.starts):
-            for case, found, spam, normal in one_start(table, start, options, folder):
-                results[case].append((found, spam.sum(), len(spam), normal.sum(), len(normal)))
-                print(f"start {start}, {case}:", *results[case][-1], flush=True)
+        for start, case, counts in trials(table, options, folder):
+            results[case].append(counts)
+            print(f"start {start}, {case}:", *counts, file=sys.stderr)
     totals = {case: np.sum(counts, axis=0) for case, counts in results.items()}
     print_table(
         ["labels", "spam labels", "spam caught", "of the full model's", "normal blocked"],

@@ -2,8 +2,9 @@
 
 import io
 import shlex
-import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -16,7 +17,7 @@ from spamicity_cli.options import TableOptions
 from trainer.settings import Settings
 
 if TYPE_CHECKING:
-    from trainer.review.session import Session
+    from trainer.review.session import QueueName, Session
 
 
 def review(
@@ -27,7 +28,7 @@ def review(
         int | None, Parameter(name="--next", validator=validators.Number(gte=1, lte=1_000_000))
     ] = None,
     queue: Literal["learn", "blocked", "disagree"] = "learn",
-    search: str | None = None,
+    search: str = "",
     registry: str | None = None,
     candidate: str | None = None,
     max_fpr: float = Settings.max_fpr,
@@ -58,76 +59,59 @@ def review(
     port
         The port on 127.0.0.1; 0 picks a free one.
     """
-    from trainer.review.cards import card_of, write_csv  # Slow to load, and --help needs none.
+    # These are slow to load, and --help needs none.
+    from spamicity.tables import Request
+    from trainer.data.labels import Labelling
+    from trainer.review.crawl import TableFile
+    from trainer.review.disputes import Disputes
+    from trainer.review.session import Session
 
-    Settings(max_fpr=max_fpr)
+    Settings(max_fpr=max_fpr)  # This refuses a rate that is out of range.
     if not registry and (candidate or queue != "learn"):
         raise SpamicityError("this needs a model: give --registry")
-    query = (search or "").strip()
-    session = _open(data, table, max_fpr, registry, candidate)
-    if queue == "disagree" and queue not in session.shortlists:
+    disputes = Disputes.of(Registry(registry), candidate) if registry else None
+    if queue == "disagree" and disputes and not disputes.rival:
         raise SpamicityError("the registry has no shadow or newer model: name one with --candidate")
-    session.learn()
-    if count is None:
-        _serve(session, port, {"queue": queue, "search": query})
-        notice(f"Saved {counted(len(session.history), 'answer')}. To train on all the labels:")
-        notice(f"  {_train_command(data, table, session.file.path, registry)}")
+    columns = table.label_column, table.positive, table.host_column
+    labelling = Labelling(table.labels, table.spam_list, table.normal_list, *columns)
+    request = Request(
+        exclude=table.exclude, host_column=table.host_column, label_column=table.label_column
+    )
+    start = partial(Session.open, TableFile(data, request), labelling, max_fpr, disputes, notice)
+    if count:
+        _write_queue(start(), count, queue, search.strip())
         return
+    session = _serve(start, port, queue, search.strip())
+    notice(f"Saved {counted(len(session.history), 'answer')}. To train on all the labels:")
+    notice(f"  {_train_command(data, table, session.file.path, registry)}")
+
+
+def _write_queue(session: "Session", count: int, queue: "QueueName", query: str) -> None:
+    from trainer.review.cards import card_of, write_csv
+
     if query and session.is_sampled and len(session.upcoming(count, queue, query)) < count:
-        session.search_everywhere(query)
-    if session.ranking is None and queue == "learn" and not query and not registry:
+        session.search_everywhere(query, enough=count)
+    if not (session.ranking or query or session.disputes):
         notice("no spam host is known yet, so these are random: find a few with --search WORD")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     hosts = session.upcoming(count, queue, query)
     write_csv((card_of(host, session, queue) for host in hosts), sys.stdout)
+    if len(hosts) < count:
+        notice(f"the queue has only {counted(len(hosts), 'host')}")
 
 
-def _open(
-    data: Path, table: TableOptions, max_fpr: float, registry: str | None, candidate: str | None
-) -> "Session":
-    from spamicity.tables import Request
-    from trainer.data.labels import Labelling
-    from trainer.review.answers import AnswerFile, answer_file_for
-    from trainer.review.crawl import TableFile, read_crawl
-    from trainer.review.disputes import Disputes
-    from trainer.review.session import Session
+def _serve(start: Callable[[], "Session"], port: int, queue: "QueueName", query: str) -> "Session":
+    """Take the port first, since a large table is slow to read."""
+    from trainer.review.web import LOOPBACK, address, listen, serve
 
-    answers = answer_file_for(table.labels)
-    label_files = [path for path in table.labels if path != answers]
-    if answers.exists():
-        label_files.append(answers)
-        if answers not in table.labels:
-            notice(f"using the earlier answers in {answers}")
-    elif answers in table.labels:
-        notice(f"{answers} does not exist yet")
-    columns = table.label_column, table.positive, table.host_column
-    labelling = Labelling(label_files, table.spam_list, table.normal_list, *columns)
-    request = Request(
-        exclude=table.exclude, host_column=table.host_column, label_column=table.label_column
-    )
-    disputes = Disputes.of(Registry(registry), candidate) if registry else None
-    observe = disputes.observe if disputes else lambda _: None
-    crawl = read_crawl(TableFile(data, request), labelling, notice, observe)
-    if disputes:
-        disputes.report(notice)
-    return Session(crawl, AnswerFile(answers), max_fpr, disputes)
-
-
-def _serve(session: "Session", port: int, place: dict[str, str]) -> None:
-    from urllib.parse import urlencode
-
-    from trainer.review.web import LOOPBACK, listen, serve
-
-    # uvicorn raises a signal again once it has stopped, which would skip the last words.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
     with listen(port) as listener:
+        session = start()
         session.file.create()
-        start = "" if place == {"queue": "learn", "search": ""} else f"?{urlencode(place)}"
         notice(f"Answers are saved in {session.file.path}. Press Ctrl+C to finish.")
-        print(f"Open http://{LOOPBACK}:{listener.getsockname()[1]}/{start}", flush=True)
-        serve(session, listener)
+        origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        serve(session, listener, lambda: print(f"Open {origin}{address(queue, query)}", flush=True))
+    return session
 
 
 def _train_command(data: Path, table: TableOptions, answers: Path, registry: str | None) -> str:

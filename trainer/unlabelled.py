@@ -16,7 +16,9 @@ from trainer.coverage import Coverage
 _HIGH_SHARES = np.array([0.01, 0.03, 0.1, 0.3])
 _SIGNIFICANCE = 0.02
 _MOST_BINS = 1_000
-_TOP_SHARE, _MOST_TOP_SHARE = 0.05, 0.08
+_FEWEST_NORMAL_ANSWERS = 30
+_TOP_ANSWERS, _TOP_SHARES, _MOST_EXCESS = 20, (0.02, 0.3), 1.6
+_ALMOST_ONE = 1 - 1e-12
 _MOST_SPAM_SHARE = 0.5
 
 
@@ -30,17 +32,19 @@ def weighted(calibration: Calibration, coverage: Coverage, max_fpr: float) -> Ca
 
     weights = ~is_spam / coverage.unlabelled_weight
     weights[unlabelled] = 1
+    chances = chance_of_normal(scores[unlabelled], scores[answered], is_spam[answered])
     at_random = not coverage.skewed and not _score_higher(scores[answered], scores[unlabelled])
-    # Otherwise hosts may have been picked for their known label, and say nothing about others.
     if at_random or _score_higher(scores[answered_normal], scores[unlabelled]):
-        weights[unlabelled] = chance_of_normal(
-            scores[unlabelled], scores[answered], is_spam[answered]
-        )
-    options = [replace(calibration, weights=weights)]
-    enough = answered_normal.sum() >= 1 / max_fpr
-    if enough and _no_easier(scores[answered_normal], scores[is_spam], scores[unlabelled]):
-        options.append(replace(calibration, weights=answered_normal.astype(float)))
-    return min(options, key=lambda option: option.threshold(max_fpr))
+        weights[unlabelled] = chances
+    elif answered_normal.sum() >= _FEWEST_NORMAL_ANSWERS:
+        # These hosts may have been picked for their known label. So the answers speak for others
+        # only above the threshold that the normal ones would set alone.
+        limit = replace(calibration, weights=answered_normal.astype(float)).threshold(max_fpr)
+        if answered_normal.sum() < 1 / max_fpr:
+            limit = max(limit, _end_of_bulk(scores[unlabelled], max_fpr))
+        if _no_easier(scores[answered_normal], scores[is_spam], scores[unlabelled], limit):
+            weights[unlabelled] = np.where(scores[unlabelled] > limit, chances, 1)
+    return replace(calibration, weights=weights)
 
 
 def cautions(calibration: Calibration, coverage: Coverage, threshold: float) -> tuple[str, ...]:
@@ -90,13 +94,21 @@ def _score_higher(answers: Float64s, unlabelled: Float64s) -> bool:
     return bool(binom.sf(above - 1, len(answers), _HIGH_SHARES).min() < _SIGNIFICANCE)
 
 
-def _no_easier(normal_answers: Float64s, spam: Float64s, unlabelled: Float64s) -> bool:
+def _end_of_bulk(scores: Float64s, max_fpr: float) -> float:
+    """Extend the middle of the scores to their top `max_fpr`, as an exponential in log-odds."""
+    middle, upper = np.arctanh(np.quantile(scores, [0.5, 0.75]).clip(-_ALMOST_ONE, _ALMOST_ONE))
+    return float(np.tanh(middle + (upper - middle) * np.log2(0.5 / max_fpr)))
+
+
+def _no_easier(normal: Float64s, spam: Float64s, unlabelled: Float64s, limit: float) -> bool:
     """Tell whether the normal answers score as high as the crawl's normal hosts.
 
     Well-known good sites do not. Then too many unlabelled hosts outscore the answers, even after
-    taking away the crawl's spam, which is put at twice the share above the median spam score.
+    taking away the crawl's spam, whose share is judged from the scores that only spam reaches.
     """
-    spam_share = min(2 * (unlabelled > np.median(spam)).mean(), _MOST_SPAM_SHARE)
-    cut = np.quantile(normal_answers, 1 - _TOP_SHARE)
+    high = min(limit, float(np.median(spam)))
+    spam_share = min((unlabelled >= high).mean() / (spam >= high).mean(), _MOST_SPAM_SHARE)
+    top_share = np.clip(_TOP_ANSWERS / len(normal), *_TOP_SHARES)
+    cut = np.quantile(normal, 1 - top_share)
     normal_above = (unlabelled > cut).mean() - spam_share * (spam > cut).mean()
-    return bool(normal_above / (1 - spam_share) <= _MOST_TOP_SHARE)
+    return bool(normal_above / (1 - spam_share) <= _MOST_EXCESS * top_share)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from spamicity.errors import SpamicityError
+from trainer.data.labelled import LabelSource
+from trainer.data.labels import Labelling
 
 Answer = Literal["spam", "normal", "skip"]
 
@@ -17,6 +19,7 @@ _is_plain = re.compile(
     rb"(?:\r?\n(?:[\w.:/\[\]-]+,(?:spam|normal|nonspam|undecided)?)?)*+"
 ).fullmatch
 _skipped_hosts = re.compile(r"^(?:http://)?(\S+),$", re.MULTILINE).findall
+_spam_hosts = re.compile(r"(\S+),spam").findall
 _PLAIN_SUFFIXES = (".csv", ".txt", "")
 
 
@@ -28,17 +31,24 @@ def host_cell(host: str) -> str:
 def answer_file_for(label_files: Sequence[Path]) -> Path:
     """Choose the last label file if rows can safely be added to it, and else a file beside it."""
     path = label_files[-1] if label_files else DEFAULT_FILE
-    while not _takes_answers(path):
-        path = path.absolute().with_name(f"{path.stem}-answers.csv")
-    return path
+    while True:
+        beside = path.absolute().with_name(f"{path.stem}-answers.csv")
+        if not beside.exists() and _takes_answers(path):
+            return path
+        path = beside
 
 
 def _takes_answers(path: Path) -> bool:
-    if path.suffix.lower() not in _PLAIN_SUFFIXES:
+    if path.suffix.lower() not in _PLAIN_SUFFIXES or (path.exists() and not path.is_file()):
         return False
-    if not path.exists():
-        return True
-    return path.is_file() and (not path.stat().st_size or bool(_is_plain(path.read_bytes())))
+    content = path.read_bytes() if path.exists() else b""
+    return not content or (bool(_is_plain(content)) and not _is_a_list(path, content.decode()))
+
+
+def _is_a_list(path: Path, content: str) -> bool:
+    """One normal answer would turn a list's hosts into answers, which can lower the threshold."""
+    labels = Labelling([path]).labels_of({"host": _spam_hosts(content)}, [])
+    return any(label and label.source == LabelSource.LIST for label in labels)
 
 
 class AnswerFile:

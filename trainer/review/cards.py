@@ -10,10 +10,10 @@ from spamicity.model.descriptions import describe_reason
 from spamicity.verdicts import Reason, Verdict
 from trainer.review.answers import host_cell
 from trainer.review.crawl import Host
-from trainer.review.search import linked_domains
+from trainer.review.search import terms_in
 from trainer.review.session import QueueName, Session
 
-_MOST_REASONS, _MOST_LINKS = 6, 16
+_MOST_REASONS, _MOST_LINKS, _MOST_WORDS = 6, 12, 30
 # Control characters, and those that would turn the text after them around.
 _hidden_characters = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # Where commas are decimal marks, a spreadsheet starts a new cell after each semicolon.
@@ -30,7 +30,15 @@ class Card:
     verdicts: list[Verdict]
     """What the registry's models say, the current one first."""
     reasons: list[Reason]
-    links: list[str]
+
+    @property
+    def links(self) -> list[str]:
+        return terms_in(self.host, "link", _MOST_LINKS)
+
+    @property
+    def words(self) -> list[str]:
+        """The commonest words show the text that a snippet misses, such as hidden text."""
+        return terms_in(self.host, "text", _MOST_WORDS)
 
     @property
     def score(self) -> str:
@@ -50,8 +58,7 @@ def card_of(host: Host, session: Session, queue: QueueName) -> Card:
     elif verdicts:
         accuser = next((verdict for verdict in verdicts if verdict.label == "spam"), verdicts[0])
         reasons = list(accuser.reasons or ())
-    links = linked_domains(host)[:_MOST_LINKS]
-    return Card(host, percentile, verdicts, reasons[:_MOST_REASONS], links)
+    return Card(host, percentile, verdicts, reasons[:_MOST_REASONS])
 
 
 def visible(text: str) -> str:

@@ -93,7 +93,7 @@ def read_crawl(
     table: TableFile,
     labelling: Labelling,
     notice: Notice,
-    observe: Callable[[Rows], None] = lambda _: None,
+    observe: Callable[[Rows], None] | None = None,
 ) -> Crawl:
     """Label the table's hosts and keep a sample of them. `observe` sees every batch of rows."""
     if table.path.is_fifo():
@@ -103,7 +103,8 @@ def read_crawl(
     chosen = _choose(distinct, labels)
     wanted, hosts, done = set(chosen), {}, 0
     for rows in table.batches(notice):
-        observe(rows)
+        if observe:
+            observe(rows)
         for row, name in enumerate(names[done : done + len(rows.hosts)]):
             if name in wanted:
                 hosts[name] = Host.of(rows, row)

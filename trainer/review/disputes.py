@@ -72,9 +72,9 @@ class Disputes:
     @classmethod
     def of(cls, registry: Registry, candidate: str | None) -> Self:
         """Take as the rival the candidate, else the shadow, else a newer model than the current."""
-        current, pointer, versions = registry.load(), registry.pointer(), registry.versions()
-        newest = versions[-1] if versions[-1] not in pointer.promoted else None
-        version = candidate or pointer.shadow or newest
+        current, pointer = registry.load(), registry.pointer()
+        newest = registry.manifests()[-1].version
+        version = candidate or pointer.shadow or (None if newest in pointer.promoted else newest)
         return cls(current, registry.load(version) if version else None)
 
     def observe(self, rows: Rows) -> None:

@@ -32,7 +32,10 @@ _LOW, _HIGH = (0.02, 0.1, 0.3), (0.7, 0.9, 0.98)
 _FEATURE_VALUE = 0.3
 """The value of a feature's column, which is about that of a term."""
 _TOP_REASONS = 4
-_FIRST_DEPTH, _ANSWERS_TO_DOUBLE_DEPTH = 10, 10
+_DEPTHS = (1.13 ** np.arange(80)).astype(int)
+"""How far down the scores to look after each number of spam answers: twice as far after six."""
+_SAMPLED_DEPTHS = 5
+_ABOVE_FOR_EACH_BELOW = 2
 _NORMAL_ANSWERS_AT_BORDER = 3
 
 
@@ -86,7 +89,8 @@ class Learner:
             rows = (known.labelled | stand_ins) & ~held_out
             rows |= known.is_spam & (not is_cross_fitted)
             fitted = learn_weights(self._matrix.take(rows), known.is_spam[rows])
-            weights = fitted.weights_of(self._matrix.keys)
+            weights = np.zeros(len(self._matrix.keys), np.float32)
+            weights[fitted.keys - 1] = fitted.weights  # The keys are the columns' numbers.
             of_all_hosts = self._matrix.values @ weights
             centre = float(np.median(of_all_hosts))
             margins[held_out] = of_all_hosts[held_out] - centre
@@ -144,19 +148,24 @@ class Ranking:
 
 
 def asking_order(scores: Float64s, known: Known) -> Int64s:
-    """Order the unlabelled hosts: those above the border at random, then the rest by score.
+    """Order the unlabelled hosts, taking turns between those above and those below the border.
 
-    The border is where normal answers begin. Where spam is rare, few hosts are left above it, and
-    the highest score comes first. Where it is common, the answers spread over all of it. That
-    finds each kind of spam, and shows the threshold how few of those hosts are innocent.
+    The border is where normal answers begin. A random sample above it shows the threshold how few
+    of those hosts are innocent. The hosts just below it are the hardest to tell, and lead to new
+    kinds of spam. Where spam is rare, few hosts are above it, and the highest score comes first.
     """
     rows = np.flatnonzero(~known.labelled)
     rows = rows[np.argsort(-scores[rows], kind="stable")]
     normal = np.sort(scores[known.answered & ~known.is_spam])
-    # Until normal answers show the border, the search for it goes deeper with each spam answer.
-    doublings = min((known.answered & known.is_spam).sum() / _ANSWERS_TO_DOUBLE_DEPTH, 30)
-    depth = min(int(_FIRST_DEPTH * 2**doublings), len(rows) // 2)
-    if len(normal) >= _NORMAL_ANSWERS_AT_BORDER:
-        depth = min(depth, int((scores[rows] > normal[-_NORMAL_ANSWERS_AT_BORDER]).sum()))
-    rows[:depth].sort()  # The hosts are stored in a random order.
-    return rows
+    spam_answers = min(int((known.answered & known.is_spam).sum()), len(_DEPTHS) - 1)
+    if len(normal) < _NORMAL_ANSWERS_AT_BORDER:
+        # Until normal answers show the border, each host comes from further down than the last.
+        depths = np.append(0, _DEPTHS[spam_answers:])
+        places = np.unique(depths[depths < len(rows) / 2])
+        return np.concatenate([rows[places], np.delete(rows, places)])
+    above = int((scores[rows] > normal[-_NORMAL_ANSWERS_AT_BORDER]).sum())
+    # While few answers are spam, the border itself is in doubt.
+    above = min(above, _SAMPLED_DEPTHS * _DEPTHS[spam_answers])
+    rows[:above].sort()  # The hosts are stored in a random order.
+    turns = np.append(np.arange(above) / _ABOVE_FOR_EACH_BELOW, np.arange(len(rows) - above) + 0.5)
+    return rows[np.argsort(turns, kind="stable")]

@@ -11,11 +11,11 @@ MOST_MATCHES = 500
 
 _READABLE_FIELDS = (b"head: ", b"text: ", b"link: ")
 _HASHED_FIELDS = (b"tags: ", b"shape: ", b"markup: ")
-_find_links = re.compile(rb"(?:^| )link:((?: [^ :]+(?= |$))*)").search
 
 
-def linked_domains(host: Host) -> list[str]:
-    found = _find_links(host.terms)
+def terms_in(host: Host, field: str, most: int) -> list[str]:
+    """List the first terms of one field, such as the commonest words of `text`."""
+    found = re.search(rb"(?:^| )%b:((?: [^ :]+(?= |$)){0,%d})" % (field.encode(), most), host.terms)
     return found[1].decode(errors="replace").split() if found else []
 
 

@@ -3,15 +3,18 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
+from spamicity.tables.batches import Notice
 from trainer.data.labelled import LabelSource
-from trainer.data.labels import Label
+from trainer.data.labels import Label, Labelling
 from trainer.review import search
-from trainer.review.answers import Answer, AnswerFile
-from trainer.review.crawl import Crawl, Host
+from trainer.review.answers import Answer, AnswerFile, answer_file_for
+from trainer.review.crawl import Crawl, Host, TableFile, read_crawl
 from trainer.review.disputes import Disputes
 from trainer.review.estimates import Estimate, estimate
 from trainer.review.ranking import Learner, Ranking
@@ -20,7 +23,6 @@ QueueName = Literal["learn", "blocked", "disagree"]
 
 _ANSWERS_FOR_A_DOMAIN = 2
 """After this many, a domain's other hosts wait until no other domain is left."""
-_ENOUGH_MATCHES = 100
 
 
 class Given(NamedTuple):
@@ -65,6 +67,33 @@ class Session:
         self._lock = threading.RLock()
         self.matches = lru_cache(maxsize=32)(self._matches)
         self.searched_everywhere: set[str] = set()
+
+    @classmethod
+    def open(
+        cls,
+        table: TableFile,
+        labelling: Labelling,
+        max_fpr: float,
+        disputes: Disputes | None,
+        notice: Notice,
+    ) -> Self:
+        """Read the table with its labels and any earlier answers, and fit the first model."""
+        given = list(map(Path, labelling.label_files))
+        answers = answer_file_for(given)
+        label_files = [path for path in given if path != answers]
+        if answers.exists():
+            label_files.append(answers)
+            if answers not in given:
+                notice(f"using the earlier answers in {answers}")
+        elif answers in given:
+            notice(f"{answers} does not exist yet")
+        labelling = replace(labelling, label_files=label_files)
+        crawl = read_crawl(table, labelling, notice, disputes.observe if disputes else None)
+        if disputes:
+            disputes.report(notice)
+        session = cls(crawl, AnswerFile(answers), max_fpr, disputes)
+        session.learn()
+        return session
 
     @property
     def is_sampled(self) -> bool:
@@ -111,14 +140,14 @@ class Session:
         self.estimate = estimate(ranking, unlabelled, self.max_fpr) if ranking else None
         self.ranking = ranking
 
-    def search_everywhere(self, query: str) -> None:
+    def search_everywhere(self, query: str, enough: int) -> None:
         """Read the whole table again, for matches that are not in the sample."""
         found: dict[str, Host] = {}
         for rows in self.crawl.table.batches():
             hosts = (Host.of(rows, row) for row in range(len(rows.hosts)))
             new = (host for host in search.search(hosts, query) if host.name not in self.hosts)
             found |= {host.name: host for host in new}
-            if len(found) >= _ENOUGH_MATCHES:
+            if len(found) >= enough:
                 break
         else:
             self.searched_everywhere.add(query)

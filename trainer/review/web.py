@@ -1,5 +1,6 @@
 """Serve the review page on loopback, to its own user's browser tab and to no other site."""
 
+import signal
 import socket
 import sys
 import threading
@@ -42,6 +43,7 @@ _HEADERS = {
 }
 _ASSETS = {"page.css": "text/css", "page.js": "text/javascript"}
 _LONGEST_QUERY = 200
+_ENOUGH_MATCHES = 100
 _GIL_SWITCH_SECONDS = 0.0005
 """A request may wait this long for the thread that learns: a tenth of Python's default."""
 
@@ -55,7 +57,13 @@ def listen(port: int) -> socket.socket:
         ) from None
 
 
-def serve(session: Session, listener: socket.socket) -> None:
+def address(queue: QueueName, query: str = "", host: str = "") -> str:
+    """Write the path of the page that shows this queue, search or host."""
+    place = {"queue": "" if queue == "learn" else queue, "search": query, "host": host}
+    return f"/?{urlencode({key: value for key, value in place.items() if value})}".rstrip("?")
+
+
+def serve(session: Session, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Serve the page until SIGTERM or SIGINT, while a thread learns from the answers."""
     sys.setswitchinterval(_GIL_SWITCH_SECONDS)
 
@@ -72,7 +80,12 @@ def serve(session: Session, listener: socket.socket) -> None:
         ws="none",
         timeout_graceful_shutdown=2,
     )
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # uvicorn raises a signal again once it has stopped, which must not end the caller.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    on_ready()
+    server.run([listener])
 
 
 def web_app(session: Session) -> Starlette:
@@ -159,16 +172,15 @@ class _Page:
         answer = request.query_params.get("answer")
         if host is None or answer not in get_args(Answer):
             raise HTTPException(400, "Give a host of this review, and spam, normal or skip.")
-        response = self._back_to_page(request)
         self._session.answer(host, cast(Answer, answer))
-        return response
+        return self._back_to_page(request)
 
     def undo(self, request: Request) -> Response:
         host = self._session.undo()
         return self._back_to_page(request, host=host.name if host else "")
 
     def search_everywhere(self, request: Request) -> Response:
-        self._session.search_everywhere(self._place(request)[1])
+        self._session.search_everywhere(self._place(request)[1], _ENOUGH_MATCHES)
         return self._back_to_page(request)
 
     def _place(self, request: Request) -> tuple[QueueName, str]:
@@ -177,6 +189,4 @@ class _Page:
         return queue if queue in self._session.shortlists else "learn", query
 
     def _back_to_page(self, request: Request, host: str = "") -> Response:
-        queue, query = self._place(request)
-        place = {"queue": queue, "search": query, "host": host}
-        return RedirectResponse(f"/?{urlencode({k: v for k, v in place.items() if v})}", 303)
+        return RedirectResponse(address(*self._place(request), host), 303)
