@@ -42,7 +42,7 @@ def weighted(calibration: Calibration, coverage: Coverage, max_fpr: float) -> Ca
         limit = replace(calibration, weights=answered_normal.astype(float)).threshold(max_fpr)
         if answered_normal.sum() < 1 / max_fpr:
             limit = max(limit, _end_of_bulk(scores[unlabelled], max_fpr))
-        if _no_easier(scores[answered_normal], scores[is_spam], scores[unlabelled], limit):
+        if _no_easier(scores[answered_normal], scores[is_spam], scores[unlabelled]):
             weights[unlabelled] = np.where(scores[unlabelled] > limit, chances, 1)
     return replace(calibration, weights=weights)
 
@@ -100,14 +100,13 @@ def _end_of_bulk(scores: Float64s, max_fpr: float) -> float:
     return float(np.tanh(middle + (upper - middle) * np.log2(0.5 / max_fpr)))
 
 
-def _no_easier(normal: Float64s, spam: Float64s, unlabelled: Float64s, limit: float) -> bool:
+def _no_easier(normal: Float64s, spam: Float64s, unlabelled: Float64s) -> bool:
     """Tell whether the normal answers score as high as the crawl's normal hosts.
 
     Well-known good sites do not. Then too many unlabelled hosts outscore the answers, even after
-    taking away the crawl's spam, whose share is judged from the scores that only spam reaches.
+    taking away the crawl's spam, which is put at twice the share above the median spam score.
     """
-    high = min(limit, float(np.median(spam)))
-    spam_share = min((unlabelled >= high).mean() / (spam >= high).mean(), _MOST_SPAM_SHARE)
+    spam_share = min(2 * (unlabelled > np.median(spam)).mean(), _MOST_SPAM_SHARE)
     top_share = np.clip(_TOP_ANSWERS / len(normal), *_TOP_SHARES)
     cut = np.quantile(normal, 1 - top_share)
     normal_above = (unlabelled > cut).mean() - spam_share * (spam > cut).mean()

@@ -82,6 +82,19 @@ def test_a_batch_for_a_spreadsheet_is_spread_over_domains_too(tmp_path):
     assert max(Counter(map(registered_domain, names(session, 50))).values()) == 2
 
 
+@pytest.mark.parametrize("spam_answers", [0, 60])
+def test_where_spam_is_common_the_answers_reach_down_to_the_normal_hosts(spam_answers):
+    scores = np.random.default_rng(0).permutation(5000) / 5000
+    is_spam, answered = scores > 0.8, np.zeros(5000, bool)
+    answered[np.argsort(-scores)[:spam_answers]] = True
+    for _ in range(4):
+        known = Known(answered, is_spam & answered, answered, np.ones(5000, bool))
+        answered[asking_order(scores, known)[:50]] = True
+    in_each_fifth_of_spam, _ = np.histogram(scores[answered], 5, (0.8, 1))
+    assert in_each_fifth_of_spam.min() >= 5
+    assert 10 <= (answered & ~is_spam).sum() <= 100
+
+
 @given(st.lists(st.tuples(st.floats(-1, 1), st.sampled_from([None, None, True, False]))))
 def test_the_order_holds_each_unlabelled_host_once(rows):
     labelled = np.array([label is not None for _, label in rows], bool)

@@ -79,6 +79,16 @@ def known_spam_and_easy_normal_hosts(scores, is_spam, rng):
     return known, known, True
 
 
+def known_spam_and_all_but_the_hardest_normal_hosts(scores, is_spam, rng):
+    known = some(is_spam, 1000, rng) | some(~is_spam & (scores < 1.6), 600, rng)
+    return known, known, True
+
+
+def a_few_known_hosts_of_each_class(scores, is_spam, rng):
+    known = some(is_spam, 100, rng) | some(~is_spam, 100, rng)
+    return known, known, True
+
+
 def all_known_spam_among_a_sample(scores, is_spam, rng):
     known = some(is_spam, 150, rng) | some(~is_spam, 450, rng)
     return known, known, False
@@ -99,6 +109,8 @@ def equal_classes_at_random(scores, is_spam, rng):
         (spam_list, 0.02, 0.1),
         (spam_list, 0.2, 0),
         (known_spam_and_easy_normal_hosts, 0.2, 0),
+        (known_spam_and_all_but_the_hardest_normal_hosts, 0.02, 0),
+        (a_few_known_hosts_of_each_class, 0.02, 0.1),
         (all_known_spam_among_a_sample, 0.02, 0.5),
         (equal_classes_at_random, 0.3, 0.8),
     ],
@@ -108,6 +120,17 @@ def test_four_thresholds_in_five_keep_the_rate(choose, spam_share, least_recall)
     rates, recalls = zip(*(simulated(spam_share, choose, rng) for _ in range(20)), strict=True)
     assert np.mean(np.array(rates) <= 0.002) >= 0.8
     assert np.mean(recalls) >= least_recall
+
+
+def test_spam_far_above_every_normal_host_is_blocked_though_the_normal_answers_score_low():
+    rng = np.random.default_rng(0)
+    is_spam = rng.random(3000) < 0.08
+    scores = np.tanh(np.where(is_spam, rng.normal(2.5, 0.7, 3000), rng.normal(-1.5, 0.3, 3000)))
+    known = some(is_spam, 140, rng) | some(~is_spam, 60, rng)
+    calibration = Calibration(is_spam & known, np.arange(3000), scores, scores)
+    weighted = unlabelled.weighted(calibration, Coverage(known, known, skewed=True), 0.002)
+    blocked = scores > weighted.threshold(0.002)
+    assert (blocked[is_spam].mean() > 0.7, blocked[~is_spam].any()) == (True, False)
 
 
 def test_a_random_sample_stands_for_the_crawl_and_hosts_chosen_by_score_do_not():
