@@ -78,7 +78,8 @@ class Session:
         notice: Notice,
     ) -> Self:
         """Read the table with its labels and any earlier answers, and fit the first model."""
-        given = list(map(Path, labelling.label_files))
+        files = labelling.label_files
+        given = [Path(files)] if isinstance(files, str | Path) else list(map(Path, files))
         answers = answer_file_for(given)
         label_files = [path for path in given if path != answers]
         if answers.exists():
