@@ -42,7 +42,7 @@ def wait_until_committed(crawl, look=lambda: None):
 
         def is_committed(topic):
             look()
-            time.sleep(0.2)
+            time.sleep(0.5)
             ends = clients.end_offsets(crawl.bootstrap, topic)
             committed = consumer.committed([TopicPartition(topic, number) for number in ends], 30)
             return all(max(each.offset, 0) == ends[each.partition] for each in committed)
@@ -111,10 +111,9 @@ class Stopwatch:
     def seconds_until(self, topic, host, text=b""):
         while True:
             message = self._consumer.poll(60)
-            if (message.topic(), message.key()) == (
-                topic,
-                host.encode(),
-            ) and text in message.value():
+            assert message, f"nothing came for {host}"
+            is_ours = (message.topic(), message.key()) == (topic, host.encode())
+            if is_ours and text in message.value():
                 return time.monotonic() - self._sent_at
 
 
@@ -166,11 +165,11 @@ def memory(*, pages: int = 1_000_000):
         "pages of one host": lambda number: tiny_page("large.example", number),
     }
     with services.broker() as bootstrap:
-        rows = [
+        rows = (
             [f"{pages:,} {name}", *flood(bootstrap, map(page, range(pages)), pages)]
             for name, page in floods.items()
-        ]
-    print_table(["", "peak MB in each fifth", "records", "pages/CPU s"], rows)
+        )
+        print_table(["", "peak MB in each fifth", "records", "pages/CPU s"], rows)
 
 
 def flood(bootstrap, documents, pages):
