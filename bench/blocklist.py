@@ -1,6 +1,6 @@
 """Time and peak memory of the commands that read the verdict topic.
 
-python -m bench.blocklist [HOSTS]
+python -m bench.blocklist [HOSTS [ROUNDS]]
 
 The verdicts and their records are synthetic. Every host is spam, which is the worst case for
 `blocklist`, and one in a hundred is so by the model that is retracted. `why` is asked about the
@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.services import broker, topics
-from bench.timing import print_table
+from bench.timing import print_table, spread
 from spamicity import Registry
 from spamicity_cli.kafka_options import run_with_kafka
 from stream.kafka.connection import KafkaSettings
@@ -53,7 +53,7 @@ def fill_topics(bootstrap: str, source: str, verdicts: str, count: int, good: st
     run_with_kafka(send_records(kafka, verdicts, map(verdict, range(count))))
 
 
-def measured(arguments: list[str], output: Path) -> list[str]:
+def measured(arguments: list[str], output: Path) -> tuple[float, float, float]:
     """Run Python, and return wall seconds, CPU seconds and peak MB, which is never below ours."""
     start = time.perf_counter()
     with output.open("wb") as stdout:
@@ -61,42 +61,41 @@ def measured(arguments: list[str], output: Path) -> list[str]:
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    seconds = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return [*(f"{each:.1f}" for each in seconds), f"{megabytes:,.0f}"]
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
 
 
-def rows(bootstrap: str, count: int, folder: Path) -> Iterator[list[str]]:
+def cells(runs: list[tuple[float, float, float]]) -> list[str]:
+    wall, cpu, megabytes = zip(*runs, strict=True)
+    return [spread(wall, ".1f"), spread(cpu, ".1f"), f"{max(megabytes):,.0f}"]
+
+
+def rows(bootstrap: str, count: int, rounds: int, folder: Path) -> Iterator[list[str]]:
     source, verdicts = clients.unique("bench"), clients.unique("bench")
     good = Registry(folder / "models").publish(voting_model(), promote=True).manifest.version
     where = ["--bootstrap", bootstrap, "--input-topic", source, "--output-topic", verdicts]
     models, store = ["--registry", folder / "models"], folder / "store"
     why = ["why", host_named(0).decode(), *models, "--store", store]
 
-    def row(name: str, command: list, expected: str, times: int) -> list[str]:
-        figures = measured(["-m", "spamicity_cli", *command, *where], folder / "stdout")
+    def row(name: str, command: list, expected: str, times: int, rounds: int) -> list[str]:
+        arguments = ["-m", "spamicity_cli", *command, *where]
+        runs = [measured(arguments, folder / "stdout") for _ in range(rounds)]
         assert (folder / "stdout").read_text().count(expected) == times
-        return [name, f"{count:,}", *figures]
+        return [name, f"{count:,}", *cells(runs)]
 
     with topics(bootstrap, source, verdicts):
         fill_topics(bootstrap, source, verdicts, count, good)
-        yield row("blocklist", ["blocklist"], "\n", count)
-        for run in ("first", "second"):
-            yield row(
-                f"blocklist --output, {run}", ["blocklist", "--output", folder / "list"], "\n", 0
-            )
-        yield row("why", why, "towards spam", 4)
-        first_read = ["-c", _FIRST_READ, bootstrap, verdicts, store]
-        yield ["Lookup's first read", f"{count:,}", *measured(first_read, folder / "stdout")]
-        yield row("why, with a store", why, "towards spam", 4)
-        yield row("retract", ["retract", BAD, *models], "www.", len(range(1, count, 100)))
+        yield row("blocklist", ["blocklist"], "\n", count, rounds)
+        yield row("why", why, "towards spam", 4, rounds)
+        first_read = measured(["-c", _FIRST_READ, bootstrap, verdicts, store], folder / "stdout")
+        yield ["Lookup's first read, once", f"{count:,}", *cells([first_read])]
+        yield row("why, with a store", why, "towards spam", 4, rounds)
+        retracted = len(range(1, count, 100))
+        yield row("retract, once", ["retract", BAD, *models], "www.", retracted, rounds=1)
 
 
-def main(hosts: int = 5_000_000) -> None:
-    table: list[list[str]] = []
-    with broker() as bootstrap:
-        for count in (1_000, hosts):
-            with tempfile.TemporaryDirectory() as folder:
-                table += rows(bootstrap, count, Path(folder))
+def main(hosts: int = 1_000_000, rounds: int = 3) -> None:
+    with broker() as bootstrap, tempfile.TemporaryDirectory() as folder:
+        table = list(rows(bootstrap, hosts, rounds, Path(folder)))
     print_table(["command", "hosts", "wall s", "CPU s", "peak MB"], table)
 
 

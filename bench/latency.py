@@ -23,21 +23,21 @@ _SERVICES = {
     "peer, no linger": "confluent-0",
     "peer, 2 ms linger": "confluent-2",
 }
-_LOADS = {"10,000 records/s": (10_000, 60_000), "a lone record": (50, 200)}
+_LOADS = {"10,000 records/s": (10_000, 30_000), "a lone record": (50, 200)}
 _SWAP = "10,000 records/s, with a swap"
 
 
 def main(recipe: str = "default", features: int = 96, rounds: int = 3) -> None:
-    records = list(services.json_records(models.table(features), 60_000))
+    records = list(services.json_records(models.table(features), 30_000))
     runs = {}
     with services.broker() as bootstrap:
-        for number in range(-1, rounds):  # The first round only warms the broker.
-            for name, kind in _SERVICES.items():
-                with tempfile.TemporaryDirectory() as folder:
-                    shutil.copytree(models.trained(recipe, features), folder, dirs_exist_ok=True)
-                    for load, delays in _measure(bootstrap, kind, Path(folder), records):
-                        if number >= 0:
-                            runs.setdefault((load, name), []).append(delays * 1000)
+        # The first turn only warms the broker.
+        for turn, name in enumerate(["Spamicity", *list(_SERVICES) * rounds]):
+            with tempfile.TemporaryDirectory() as folder:
+                shutil.copytree(models.trained(recipe, features), folder, dirs_exist_ok=True)
+                for load, delays in _measure(bootstrap, _SERVICES[name], Path(folder), records):
+                    if turn:
+                        runs.setdefault((load, name), []).append(delays * 1000)
     rows = [
         (
             *key,
@@ -70,8 +70,10 @@ def _measure(bootstrap: str, kind: str, folder: Path, records: list):
             registry = Registry(folder)
             model = registry.load()
             twin = replace(model, manifest=model.manifest.model_copy(update={"seed": 1}))
-            threading.Timer(1, registry.promote, [registry.publish(twin).manifest.version]).start()
-            delays, versions = _delays(writer, source, reader, records[:40_000], 10_000)
+            threading.Timer(
+                0.2, registry.promote, [registry.publish(twin).manifest.version]
+            ).start()
+            delays, versions = _delays(writer, source, reader, records, 10_000)
             assert len(versions) == 2, "the swap did not happen within the run"
             yield _SWAP, delays
 

@@ -116,7 +116,7 @@ def measure(recipe: str, feature_count: int, size: int, rounds: int, folder: Pat
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
-    parser.add_argument("--recipes", nargs="+", choices=models.RECIPES, default=["paper"])
+    parser.add_argument("--recipes", nargs="+", choices=models.RECIPES, default=["default"])
     parser.add_argument(
         "--features", nargs="+", type=int, choices=models.FEATURE_COUNTS, default=[139]
     )

@@ -8,9 +8,9 @@ from pathlib import Path
 import fsspec
 
 from spamicity.errors import SpamicityError
-from spamicity.kernels import Float32s
 from spamicity.limits import MAX_RECORD_BYTES
-from spamicity.records.json_record import checked_host, encode_record
+from spamicity.records.json_encoder import feature_objects
+from spamicity.records.json_record import checked_host, record_around
 from spamicity.records.packed import PackedEncoder
 from spamicity.registry import Registry
 from spamicity.tables.batches import BadRow, Batch, Notice, map_ahead
@@ -29,19 +29,18 @@ from stream.kafka.writing import open_writer
 _BYTES_A_CHUNK = 4 << 20
 _MESSAGES_A_CHUNK = 16_384
 
-Encode = Callable[[str, Float32s, RecordId, Mapping[str, str]], Outgoing]
-"""Makes the message of a canonical host, from its features, its id and its texts."""
-Encoding = Callable[[tuple[str, ...], str | None, tuple[str, ...]], Encode]
-"""Makes the encoder for rows with these feature names, this feature set and these text fields."""
+Encode = Callable[[int, str, RecordId, Mapping[str, str]], Outgoing]
+"""Makes the message of one row, from its place, its canonical host, its id and its texts."""
+Encoding = Callable[[Rows], Encode]
+"""Makes the encoder for some rows."""
 
 
-def json_encoding(
-    names: tuple[str, ...], feature_set: str | None, text_names: tuple[str, ...]
-) -> Encode:
+def json_encoding(rows: Rows) -> Encode:
     """Make an encoder of JSON records, which name their own text fields."""
+    features = feature_objects(rows.names, rows.features)
 
-    def encode(host: str, row: Float32s, id: RecordId, texts: Mapping[str, str]) -> Outgoing:
-        return host.encode(), encode_record(host, names, row, id, feature_set, texts), []
+    def encode(row: int, host: str, id: RecordId, texts: Mapping[str, str]) -> Outgoing:
+        return host.encode(), record_around(features[row], host, id, rows.feature_set, texts), []
 
     return encode
 
@@ -52,17 +51,21 @@ def packed_encoding(registry: Registry) -> Encoding:
     @cache
     def encoder_for(
         names: tuple[str, ...], feature_set: str | None, text_names: tuple[str, ...]
-    ) -> Encode:
+    ) -> PackedEncoder:
         encoder = PackedEncoder(names, feature_set, text_names)
         registry.save_layout(encoder.layout)  # Before any record can name it.
+        return encoder
 
-        def encode(host: str, row: Float32s, id: RecordId, texts: Mapping[str, str]) -> Outgoing:
-            key, value, headers = encoder.encode(host, row, id, texts)
+    def encoding(rows: Rows) -> Encode:
+        encoder = encoder_for(rows.names, rows.feature_set, tuple(rows.texts))
+
+        def encode(row: int, host: str, id: RecordId, texts: Mapping[str, str]) -> Outgoing:
+            key, value, headers = encoder.encode(host, rows.features[row], id, texts)
             return key, value, [*headers]
 
         return encode
 
-    return encoder_for
+    return encoding
 
 
 def table_records(
@@ -145,12 +148,12 @@ def _encoded(
     if not rows.names:
         bad += [BadRow(line, "no column holds a numeric feature") for line in rows.lines]
     elif rows.lines:
-        encode = encoding(rows.names, rows.feature_set, tuple(rows.texts))
+        encode = encoding(rows)
         ids = rows.ids or [None] * len(rows.lines)
-        for row, (host, features) in enumerate(zip(rows.hosts, rows.features, strict=True)):
+        for row, host in enumerate(rows.hosts):
             texts = {name: cells[row].decode() for name, cells in rows.texts.items() if cells[row]}
             try:
-                yield _checked_size(encode(checked_host(host), features, ids[row], texts))
+                yield _checked_size(encode(row, checked_host(host), ids[row], texts))
             except Unscorable as error:
                 bad.append(BadRow(rows.lines[row], error.reject.detail))
     for bad_row in sorted(bad):

@@ -62,11 +62,22 @@ def encode_record(
     texts: Mapping[str, str] | None = None,
 ) -> bytes:
     """Write the JSON record of one host. NaN is written as null."""
-    given = {"host": host, "id": id, "feature_set": feature_set}
-    record: dict[str, object] = {name: value for name, value in given.items() if value is not None}
     values = np.ascontiguousarray(row) if isinstance(row, np.ndarray) else list(row)
     numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
     features = _features_template(tuple(names)) % tuple(numbers.split(b",") if numbers else ())
+    return record_around(features, host, id, feature_set, texts)
+
+
+def record_around(
+    features: bytes,
+    host: str,
+    id: RecordId,
+    feature_set: str | None,
+    texts: Mapping[str, str] | None,
+) -> bytes:
+    """Write the record of features that are already a JSON object."""
+    given = {"host": host, "id": id, "feature_set": feature_set}
+    record: dict[str, object] = {name: value for name, value in given.items() if value is not None}
     record["features"] = orjson.Fragment(features)
     return orjson.dumps({**record, **texts} if texts else record)
 

@@ -24,9 +24,9 @@ from stream.kafka.wire.requests import OffsetForLeaderEpochRequest
 SMALLEST_BACKLOG = 256
 """With fewer records in hand, what the reader writes about them goes before the next fetch."""
 
-_RESPONSE_BYTES = 3 << 20  # Small enough to stay in the processor's cache while it is read.
-_PARTITION_BYTES = 1 << 20
-_ENOUGH_RECORDS, _ENOUGH_BYTES = 1024, 4 << 20
+# Each fetch and each round of scoring has a fixed cost, about that of a hundred records.
+_RESPONSE_BYTES, _PARTITION_BYTES = 6 << 20, 2 << 20
+_ENOUGH_RECORDS, _ENOUGH_BYTES = 3072, 6 << 20
 _READ_COMMITTED = 1
 _FIRST_WITH_READ_REPLICAS = 11
 _PASSING_CODES = (9, 74, 75, 78)  # Those about leaders that aiokafka does not know to retry.
