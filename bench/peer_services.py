@@ -17,6 +17,7 @@ from confluent_kafka import Consumer, Producer
 
 from bench.peers import onnx_session
 from spamicity.hosts import BadHost, canonical_host
+from spamicity.model.manifest import PAGE_COUNT
 from spamicity.registry import Registry
 from spamicity.verdicts import LABELS, SPAM, SUSPECT
 
@@ -92,7 +93,7 @@ class OnnxModel:
         model = Registry(registry).load()
         self.manifest, self._trees = model.manifest, len(model.forest.roots)
         self._run = onnx_session(model, only_used=True).run
-        self._width = len(model.used_features)
+        self._names, self._width = model.used_features, len(model.used_features)
         self.terms = TermModel(Path(registry, "weights.json")) if model.uses_terms else None
         self._least_known = model.term_weights.least_known_share if model.uses_terms else 0
         self.pick = itemgetter(*model.used_features)
@@ -105,7 +106,12 @@ class OnnxModel:
             part = slice(start, start + _TERMS_AT_ONCE)
             totals[part] += self.terms.margins(texts[part])
         scores = totals / self._trees if self.manifest.leaves == "votes" else np.tanh(totals / 2)
-        labels = (scores > 0).astype(int) + (scores > self.manifest.threshold)
+        threshold = self.manifest.threshold
+        if self.manifest.few_page_thresholds:
+            by_pages = np.array([*self.manifest.few_page_thresholds, threshold])
+            pages = features[:, self._names.index(PAGE_COUNT)].astype(int)
+            threshold = by_pages.take(pages - 1, mode="clip")
+        labels = (scores > 0).astype(int) + (scores > threshold)
         for row in np.flatnonzero(labels == SPAM).tolist() if texts else ():
             if self.terms.known_share(texts[row]) < self._least_known:
                 labels[row] = SUSPECT

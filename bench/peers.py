@@ -47,7 +47,8 @@ def onnx_model(forest: Forest, width: int) -> bytes:
 def onnx_session(model: Model, only_used: bool = False) -> onnxruntime.InferenceSession:
     """On one thread. It takes all the manifest's columns, or only `model.used_features`."""
     names = model.used_features if only_used else model.manifest.features
-    graph = onnx_model(model.forest.narrowed() if only_used else model.forest, len(names))
+    forest = model.forest.narrowed(model.used_columns) if only_used else model.forest
+    graph = onnx_model(forest, len(names))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

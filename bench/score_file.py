@@ -45,7 +45,7 @@ def write_csv(path: Path, feature_count: int, size: int) -> int:
 
 def commands(table: Path, registry: Path, folder: Path) -> dict[str, list[object]]:
     model = Registry(registry).load()
-    graph = onnx_model(model.forest.narrowed(), len(model.used_features))
+    graph = onnx_model(model.forest.narrowed(model.used_columns), len(model.used_features))
     (folder / "model.onnx").write_bytes(graph)
     about = model.manifest.model_dump(include={"leaves", "threshold", "version"})
     about |= {"used": model.used_features, "trees": len(model.forest.roots)}
