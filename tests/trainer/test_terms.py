@@ -8,12 +8,17 @@ from sklearn.metrics import roc_auc_score
 import spamicity
 from spamicity.explain import reasons
 from spamicity.model.labels import LabelRule
+from spamicity.records.json_record import encode_record
 from spamicity.registry import Registry
 from spamicity.verdicts import SPAM, SUSPECT
+from tests.kafka.clients import Record
+from tests.models import model_of, tree
+from tests.stream.test_judge import Bench
 from tests.trainer.tables import noisy_table
 from trainer import ICFSUSClassifier
 from trainer.data.synthetic import synthetic_hosts
 from trainer.fitting import fit
+from trainer.retraining.run import retrain
 from trainer.settings import Settings
 from trainer.terms import stacking
 from trainer.terms.linear import learn_weights
@@ -78,6 +83,39 @@ def test_a_host_in_an_unknown_language_is_only_suspect(model_of_words, tmp_path)
     spamicity, labels, *_ = LabelRule(Registry(tmp_path).load()).apply(values, terms)
     assert (spamicity > model.manifest.threshold).all()
     assert labels.tolist() == [SPAM, SUSPECT]
+
+
+def test_the_service_shadows_and_reloads_a_model_with_terms(model_of_words, tmp_path):
+    new, registry = with_made_up_terms(600, 1), Registry(tmp_path)
+    records = [
+        Record(None, encode_record(host, new.names, row, texts={"terms": terms.decode()}))
+        for host, row, terms in zip(new.hosts, new.features, new.terms, strict=True)
+    ]
+    model = model_of_words
+    expected = LabelRule(model).apply(new.features[:, model.used_columns], new.terms)
+    registry.publish(model_of(tree((0, 0, -1, -1)), new.names))
+    version = registry.publish(model).manifest.version
+    registry.set_shadow(version)
+    service = Bench(registry)
+
+    assert {verdict.label for verdict in service.judge(records[:200])} == {"normal"}
+    shadowed = service.value("shadow_verdicts_total", label="spam")
+    assert shadowed == (expected.labels[:200] == SPAM).sum() > 0
+
+    registry.promote(version)
+    service.models.refresh()
+    scores = [verdict.spamicity for verdict in service.judge(records)]
+    assert scores == pytest.approx(expected.spamicity, abs=1e-3)
+    assert service.models.current.drift.indexes().features["terms"] < 0.1
+
+
+def test_the_gate_refuses_a_table_in_which_half_of_the_hosts_have_lost_their_words(tmp_path):
+    table, registry = synthetic_hosts(1500, 0, terms=True), Registry(tmp_path)
+    registry.publish(train(table, QUICK))
+    terms = [text.split(b" text:")[0] if row % 2 else text for row, text in enumerate(table.terms)]
+    decision = retrain(replace(table, terms=tuple(terms)), registry, QUICK)
+    assert decision.reason.startswith("columns: 'terms'")
+    assert retrain(table, registry, QUICK).outcome == "promoted"
 
 
 def test_terms_that_can_only_be_memorised_do_not_reach_the_out_of_fold_scores():

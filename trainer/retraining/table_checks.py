@@ -150,20 +150,17 @@ def departed_hosts(evidence: TableEvidence) -> Finding | None:
 
 
 def columns(evidence: TableEvidence) -> Finding | None:
-    """Refuse a column that has drifted. A model that learnt a wrong unit would fail when live."""
+    """Refuse a column that has drifted, the terms included, as its model would fail when live."""
     table, worst = evidence.table, []
     for model in evidence.earlier:
         if ABSENT in positions(model.used_features, table.names):
             continue
         values = select(table.features, table.names, model.used_features)
-        indexes, before = drift.feature_indexes(model, values), model.manifest.data
+        indexes, before = drift.feature_indexes(model, values, table.terms), model.manifest.data
         hosts = before.spam_hosts + before.normal_hosts + before.unlabelled_hosts if before else 0
         limit = MOST_DRIFT + _DRIFT_BY_CHANCE * (1 / len(values) + 1 / (hosts or len(values)))
-        worst += [
-            (indexes[name] - limit, indexes[name], name, model.manifest.version)
-            for name in model.used_features
-            if name in indexes
-        ]
+        version = model.manifest.version
+        worst += [(index - limit, index, name, version) for name, index in indexes.items()]
     if not worst:
         return None
     excess, index, name, version = max(worst)
