@@ -74,9 +74,9 @@ def with_typos(terms: bytes, rng: np.random.Generator) -> bytes:
 
 def measure(case: Case) -> list[str]:
     if case.terms:
-        from bench.page_accuracy import read  # Its libraries would add to the other cases' memory.
+        from bench import page_accuracy  # Its libraries would add to the other cases' memory.
 
-        original = read("seo2017", None, None)[0]
+        original = page_accuracy.table_of(page_accuracy.read("seo2017"))
     else:
         original = read_labelled([data_folder() / "uk2007/joined.csv"])
     generations = PAPER_GENERATIONS if case.recipe == "paper" else None

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.accuracy import FIRST_FOLD_SEED, TABLES
 from bench.timing import data_folder, print_table
 from trainer import calibration
 from trainer.calibration import Calibration
@@ -23,9 +24,7 @@ from trainer.data.reading import read_labelled
 from trainer.fitting import fit
 from trainer.settings import Settings
 
-TABLES = ("joined.csv", "content.arff")
 RATES = (0.002, 0.01)
-FIRST_SEED = 300
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,10 @@ class Split:
 def fit_split(table: LabelledHosts, number: int) -> Split:
     groups = splits.groups(table)
     draw, fold = divmod(number, splits.FOLDS)
-    rng = np.random.default_rng(FIRST_SEED + draw)
+    rng = np.random.default_rng(FIRST_FOLD_SEED + draw)
     held_out = splits.folds(table.is_spam, groups, splits.FOLDS, rng)[fold]
     rows = splits.rest(held_out, len(groups))
-    fitted = fit(table.take(rows), groups[rows], Settings(seed=number, jobs=1))
+    fitted = fit(table.take(rows), groups[rows], Settings(jobs=1))
     new = table.take(held_out)
     return Split(
         fitted.calibration, new.is_spam, fitted.ensemble.spamicity(new.features, new.terms)

@@ -21,6 +21,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from spamicity.hosts import registered_domain
+from spamicity.pages import Page
 
 WATERLOO_BYTES = 35_000
 WATERLOO_WEIGHTS = 1_000_081
@@ -33,13 +34,13 @@ _find_linked_hosts = re.compile(r"""href=["']?(?:https?:)?//([\w.-]+)""").findal
 class Corpus:
     """Each host's pages as they were fetched, and what the peers make of them."""
 
-    pages: list[list[bytes]]
+    pages: list[list[Page]]
     is_spam: np.ndarray
 
     @cached_property
     def byte_grams(self) -> list[list[np.ndarray]]:
         """The weights that each page of each host touches in the Waterloo filter."""
-        return [[_byte_grams(page) for page in pages] for pages in self.pages]
+        return [[_byte_grams(page.body) for page in pages] for pages in self.pages]
 
     @cached_property
     def fields(self) -> dict[str, list[str]]:
@@ -129,6 +130,10 @@ def fast_text(corpus, training, held_out, *, epoch=10, lr=0.5, extra=None, words
     return vectors @ (outputs["__label__1"] - outputs["__label__0"])
 
 
+def decoded(page):
+    return bytes_to_str(page.body, detect_encoding(page.body))
+
+
 def _balanced(is_spam, rows, rng):
     """Shuffle the rows, with the spam repeated until there is as much of it as of the rest."""
     spam, normal = rows[is_spam[rows]], rows[~is_spam[rows]]
@@ -153,7 +158,7 @@ def _byte_grams(page):
 
 
 def _parsed(page):
-    html = bytes_to_str(page, detect_encoding(page))
+    html = decoded(page)
     tree = LexborHTMLParser(html)
     head = [node.text() for node in tree.css("title")]
     for node in tree.css("meta[name=keywords i], meta[name=description i]"):
