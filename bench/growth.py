@@ -1,10 +1,10 @@
 """How training's time and memory, and the model's size, grow with the table.
 
-    python -m bench.growth [--full | --terms]
+    python -m bench.growth [--full | --terms [TIMES]]
 
 Tables are joined.csv, resampled with noise. Each runs in a process of its own, whose peak memory
 includes the table. `--full` adds 100 times the hosts, and the paper's recipe. `--terms` trains
-on 100,000 hosts made in the same way from the records of seo2017.
+on hosts made in the same way from the records of seo2017: 29 times as many, or about 100,000.
 """
 
 import argparse
@@ -40,7 +40,6 @@ class Case(NamedTuple):
 QUICK = [Case(), Case(hosts=10), Case(features=10), Case(hosts=10, spam_kept=0.02)]
 FULL = [*QUICK, Case(hosts=100)]
 FULL += [case._replace(recipe="paper") for case in FULL]
-WITH_TERMS = [Case(hosts=29, terms=True)]
 
 
 def grown(table: LabelledHosts, case: Case) -> LabelledHosts:
@@ -96,9 +95,11 @@ def measure(case: Case) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
-    parser.add_argument("--terms", action="store_true")
+    parser.add_argument("--terms", type=int, nargs="?", const=29, metavar="TIMES")
     options = parser.parse_args()
-    cases = WITH_TERMS if options.terms else FULL if options.full else QUICK
+    cases = FULL if options.full else QUICK
+    if options.terms:
+        cases = [Case(hosts=options.terms, terms=True)]
     header = ["recipe", "hosts", "spam", "features", "s", "CPU s", "peak MB", "trees", "splits"]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         print_table(header, pool.map(measure, cases))

@@ -45,16 +45,16 @@ PEERS = {
     "tf-idf of characters": partial(tf_idf, counts="character_counts"),
     "fastText": fast_text,
 }
-_TF_IDF_GRID = {"c": (10, 100, 1000), "weight": ("balanced", None)}
+_TF_IDF_GRID = {"c": (10, 100, 1000, 10_000), "weight": ("balanced", None)}
 GRIDS = {
-    "Waterloo": {"rate": (0.0005, 0.002, 0.008, 0.03), "passes": (1, 3, 10)},
+    "Waterloo": {"rate": (0.0005, 0.002, 0.008, 0.03, 0.1), "passes": (1, 3, 10)},
     "tf-idf of words": _TF_IDF_GRID,
     "tf-idf of characters": _TF_IDF_GRID,
     "fastText": {"epoch": (3, 10), "extra": (None, "pairs", "subwords")},
 }
 TUNED = {
     "seo2017": {
-        "Waterloo": {"rate": 0.03, "passes": 1},
+        "Waterloo": {"rate": 0.008, "passes": 3},
         "tf-idf of words": {"c": 1000, "weight": "balanced"},
         "tf-idf of characters": {"c": 1000, "weight": "balanced"},
         "fastText": {"epoch": 3, "extra": None},
