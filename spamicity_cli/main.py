@@ -1,10 +1,12 @@
 """The entry point. A command's module is imported only when it runs, which keeps `--help` quick."""
 
+import atexit
 import gc
 import json
 import os
 import shlex
 import sys
+from contextlib import suppress
 from importlib.metadata import distribution, version
 from urllib.parse import unquote, urlsplit
 
@@ -124,9 +126,16 @@ def _fail(message: str, status: int = EXIT_FAILED) -> int:
 
 
 def main() -> None:
-    # A batch makes tens of thousands of objects that die by themselves, so collecting while it
-    # lives is waste. So is a last collection at exit, which freezing spares.
+    # A batch makes tens of thousands of objects that die by themselves, so collecting is waste.
     gc.set_threshold(100_000)
+    status = EXIT_FAILED
+    atexit.register(lambda: _exit_at_once(status))  # The first to be registered runs last.
     status = run(sys.argv[1:])
-    gc.freeze()
     sys.exit(status)
+
+
+def _exit_at_once(status: int) -> None:
+    """Skip Python's teardown. It is slow, and crashes a thread that still waits for a broker."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)

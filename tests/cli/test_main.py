@@ -56,3 +56,24 @@ def test_help_and_serving_import_only_what_they_need(module, heavy):
     program = f"import sys, spamicity_cli.{module}; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not heavy.intersection(imported)
+
+
+def test_the_process_ends_without_a_teardown_that_could_crash_its_threads():
+    program = """
+import atexit
+from spamicity_cli import main
+
+class Witness:
+    def __del__(self):
+        print("torn down")
+
+def command(arguments):
+    main.witness = Witness()
+    atexit.register(print, "cleaned up")
+    return 3
+
+main.run = command
+main.main()
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (3, "cleaned up\n")

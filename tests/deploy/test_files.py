@@ -19,9 +19,9 @@ _SECONDS_AFTER_SHUTDOWN_TIMEOUT = 3
 _PAGES = [ROOT / "docs" / f"{name}.md" for name in ("deployment", "alerts", "metrics")]
 
 
-@pytest.mark.parametrize("path", generated_files())
-def test_generated_file_is_up_to_date(path):
-    assert (ROOT / path).read_text() == generated_files()[path], "run `python -m deploy.generate`"
+def test_generated_files_are_up_to_date():
+    stale = [path for path, text in generated_files().items() if (ROOT / path).read_text() != text]
+    assert stale == [], "run `python -m deploy.generate`"
 
 
 def test_every_variable_that_is_named_is_one_that_the_program_reads():

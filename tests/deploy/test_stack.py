@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -162,6 +163,7 @@ def test_full_image_has_what_every_module_imports(images):
     context = images["build-full"].path("/src")
     packages = [path.parent for path in context.glob("*/__init__.py")]
     sources = [path.relative_to(context) for each in packages for path in each.rglob("[a-z]*.py")]
+    sources.remove(Path("stream/scrapy.py"))  # It runs in the crawler's own process.
     modules = ", ".join(".".join(path.with_suffix("").parts) for path in sources)
     result = inside(
         images["full"], f"import {modules}", program=["python", "-c"], mounts=tmpfs("/tmp")

@@ -3,6 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spamicity.overrides import Overrides
 from stream.kafka.partitioning import partitions_of
 from stream.verdicts import blocklist
 from stream.verdicts.format import Entry
@@ -29,6 +30,7 @@ def test_latest_write_of_the_latest_time_wins_in_any_order_of_partitions(before,
 
 
 def test_rules_stay_valid_json_from_chunk_to_chunk(monkeypatch):
-    monkeypatch.setattr(blocklist, "_HOSTS_A_CHUNK", 2)
-    rules = json.loads("".join(blocklist.FORMATS["stormcrawler"].text("abcde")))
+    monkeypatch.setattr(blocklist, "_HOSTS_PER_CHUNK", 2)
+    policy = blocklist.Policy(now_ms=0, max_age_ms=1, overrides=Overrides({}, {}))
+    rules = json.loads("".join(blocklist.FORMATS["stormcrawler"].text("abcde", policy)))["rules"]
     assert [rule["scope"] for rule in rules] == [f"host:{name}" for name in "abcde"]
