@@ -1,4 +1,4 @@
-"""Run the manual: every `sh` and `python` block, after the README's, in one folder."""
+"""Run the manual: every `sh` and `python` block, as it is written."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
 
@@ -17,6 +18,14 @@ from tests.stream.service import Topics, wait_for
 CHECKOUT = Path(__file__).parents[1]
 README = CHECKOUT / "README.md"
 PAGES = sorted((CHECKOUT / "docs").glob("*.md"))
+TUTORIAL = CHECKOUT / "docs" / "tutorial.md"
+# The other pages' examples start from a table, a model and a running service.
+SET_UP = """
+spamicity generate > hosts.csv
+spamicity train hosts.csv --registry models
+spamicity serve --registry models --bootstrap localhost:9092 &
+spamicity send hosts.csv --bootstrap localhost:9092
+"""
 SLOW_PAGES = {"training.md"}  # It trains 30 models.
 
 
@@ -25,36 +34,48 @@ def blocks(page, language):
 
 
 @contextmanager
-def following(page, folder, bootstrap, topics):
-    """What a page leaves running in the background runs until the block ends."""
-    [port] = free_ports(1)
-    script = "\n".join(blocks(page, "sh")).replace("localhost:9092", bootstrap)
+def running(script, programs, folder, bootstrap, topics):
+    """Yield the script's output. What it leaves in the background runs until the block ends."""
+    port, ingest_port, lookup_port = map(str, free_ports(3))
+    script = script.replace("localhost:9092", bootstrap).replace(":9465", f":{lookup_port}")
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "no_proxy": "127.0.0.1",
         "SPAMICITY_BOOTSTRAP": bootstrap,
         "SPAMICITY_GROUP": topics.group,
+        "SPAMICITY_PAGES_TOPIC": f"{topics.input}.pages",
         "SPAMICITY_INPUT_TOPIC": topics.input,
         "SPAMICITY_OUTPUT_TOPIC": topics.output,
         "SPAMICITY_DEAD_LETTER_TOPIC": topics.dead,
-        "SPAMICITY_PORT": str(port),
+        "SPAMICITY_PORT": port,
+        "SPAMICITY_INGEST_PORT": ingest_port,
+        "SPAMICITY_LOOKUP_PORT": lookup_port,
     }
     command = ["bash", "-euxo", "pipefail", "-c", script]
-    shell = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True)
-    try:
-        assert shell.wait(600) == 0
-        for program in blocks(page, "python"):
-            subprocess.run([sys.executable, "-c", program], cwd=folder, env=environment, check=True)
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGTERM)
+    place = {"cwd": folder, "env": environment}
+    with TemporaryFile("w+") as output:
+        shell = subprocess.Popen(command, stdout=output, start_new_session=True, **place)
+        try:
+            assert shell.wait(600) == 0
+            for program in programs:
+                subprocess.run([sys.executable, "-c", program], check=True, **place)
+            output.seek(0)
+            yield output.read()
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGTERM)
+
+
+def following(page, *place):
+    return running("\n".join(blocks(page, "sh")), blocks(page, "python"), *place)
 
 
 @pytest.fixture(scope="module")
-def after_the_readme(broker, tmp_path_factory):
+def with_a_service(broker, tmp_path_factory):
     folder, topics = tmp_path_factory.mktemp("reader"), Topics.unique()
     (folder / "examples").symlink_to(CHECKOUT / "examples")
-    with following(README, folder, broker.bootstrap, topics):
+    with running(SET_UP, [], folder, broker.bootstrap, topics):
         wait_for(lambda: read_topic(broker.bootstrap, topics.output), what="verdict")
         yield folder, broker.bootstrap, topics
 
@@ -64,12 +85,23 @@ def after_the_readme(broker, tmp_path_factory):
     [
         pytest.param(page, id=page.name, marks=pytest.mark.slow if page.name in SLOW_PAGES else ())
         for page in PAGES
-        if blocks(page, "sh") or blocks(page, "python")
+        if page != TUTORIAL and (blocks(page, "sh") or blocks(page, "python"))
     ],
 )
-def test_a_pages_commands_run_as_written(after_the_readme, page):
-    with following(page, *after_the_readme):
+def test_a_pages_commands_run_as_written(with_a_service, page):
+    with following(page, *with_a_service):
         pass
+
+
+def test_the_tutorial_ends_with_spam_blocked_and_the_mistake_undone(broker, tmp_path):
+    with following(TUTORIAL, tmp_path, broker.bootstrap, Topics.unique()) as output:
+        print(output)
+    blocked = set(re.findall(r"^www\.\S+$", output, re.MULTILINE))
+    lines = "".join((tmp_path / day / "labels.csv").read_text() for day in ("monday", "tuesday"))
+    spam = set(re.findall(r"(.*),spam", lines))
+    assert len((tmp_path / "changed.txt").read_text().split()) > 200
+    assert len(blocked & spam) > 0.6 * len(spam)
+    assert len(blocked - spam) <= 2
 
 
 @pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)

@@ -6,8 +6,8 @@ namespace: spamicity
 resources: [../base, ../ingest, ../lookup]
 components: [../monitoring]
 images:
-  - {name: localhost/spamicity, newName: registry.example/spamicity, newTag: 0.1.0}
-  - {name: localhost/spamicity-serving, newName: registry.example/spamicity-serving, newTag: 0.1.0}
+  - {name: localhost/spamicity, newName: registry.example/spamicity, newTag: 0.2.0}
+  - {name: localhost/spamicity-serving, newName: registry.example/spamicity-serving, newTag: 0.2.0}
 configMapGenerator:
   - name: spamicity
     behavior: merge
