@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -39,7 +40,7 @@ def step(function: _Function) -> _Function:
 
 class _ReadOnlyLocator(caching.InTreeCacheLocator):
     def ensure_cache_path(self) -> None:
-        """Do nothing, so that kernels compiled at installation load without a right to write."""
+        """Do nothing, as numba refuses to make a cache when it has no right to write anywhere."""
 
 
 class _CacheImpl(caching.CompileResultCacheImpl):
@@ -68,7 +69,24 @@ class _Cache(caching.FunctionCache):
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
         name = self._impl.filename_base + ("-checked" if checks_bounds else "")
         digest = _digest_of_sources(function.__module__)
-        self._cache_file = _IndexFile(self.cache_path, name, digest)  # type: ignore[no-untyped-call]
+        installed = Path(function.__code__.co_filename).with_name("__pycache__")
+        # On a read-only installation numba writes elsewhere, and would overlook what is installed.
+        self._indexes = [
+            _IndexFile(folder, name, digest)  # type: ignore[no-untyped-call]
+            for folder in (self.cache_path, str(installed))
+        ]
+        self._cache_file = self._indexes[0]
+
+    def load_overload(self, signature: object, context: Any) -> object:
+        """Load a kernel without preparing numba's compiler, which imports SciPy and takes long."""
+        rtsys.initialize(context)
+        key = self._index_key(signature, context.codegen())  # type: ignore[no-untyped-call]
+        for index in self._indexes:
+            with suppress(OSError):
+                stored = index.load(key)  # type: ignore[no-untyped-call]
+                if stored is not None:
+                    return self._impl.rebuild(context, stored)
+        return None
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):  # The disk is read-only or full, and the kernel works all the same.

@@ -29,6 +29,17 @@ def test_kernel_on_a_read_only_disk_is_loaded_if_it_was_cached_and_else_compiled
     assert output(*read_only) == "2 compiled\n"
     assert output() == "2 compiled\n"
     assert output(*read_only) == "2 loaded\n"
+    cache = tmp_path / "cache"
+    cache.mkdir()
+    with_own_cache = [*read_only, "--tmpfs", cache, "--setenv", "XDG_CACHE_HOME", cache]
+    assert output(*with_own_cache) == "2 loaded\n"
+
+
+def test_loading_a_kernel_does_not_import_scipys_linear_algebra(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(f"{_PROGRAM}import sys; print('scipy.linalg' in sys.modules)")
+    outputs = [subprocess.check_output([sys.executable, program], text=True) for _ in range(2)]
+    assert outputs[1] == "2 loaded\nFalse\n"
 
 
 _KERNEL = """
