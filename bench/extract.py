@@ -1,24 +1,25 @@
 """`spamicity extract` on one core, beside the usual pipeline: python -m bench.extract
 
-Each run is a new process that reads an archive once and writes JSON Lines. It first reads an
-archive of one page, which loads its libraries, model and kernels. That start-up is shown apart, as
-a crawl pays it once, and it would be most of the time on archives as small as these.
+Each run is a new process that reads an archive once and writes JSON Lines. For the steady rate, the
+process first reads an archive of one page, which loads its libraries, model and kernels. The whole
+command is timed in another process, from its start to its exit.
 """
 
 import argparse
 import multiprocessing
+import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from io import StringIO
 from pathlib import Path
 
-from bench.timing import data_folder, print_table, spread
+from bench.timing import data_folder, print_table, spread, timed
 
 PEER, OURS = "FastWARC, Resiliparse and fastText", "spamicity extract --jobs 1"
+TWO_JOBS = "spamicity extract --jobs 2"
 PAGE = b"<title>Tools</title><p>Spades and rakes. <a href='http://shop.example/'>Buy</a>"
 ONE_PAGE = (
     b"WARC/1.1\r\nWARC-Type: resource\r\nWARC-Target-URI: http://garden.example/\r\n"
@@ -47,13 +48,11 @@ def start_ours(folder):
     return extract
 
 
-def measure(start, archive, folder):
-    """Return the CPU seconds of the start-up and of the archive, and the number of hosts."""
+def steady_seconds(start, archive, folder):
+    """Return the CPU seconds for an archive, once everything is loaded."""
     read, output = start(folder), folder / "hosts.jsonl"
     read(folder / "one-page.warc", output)
-    started = time.process_time()
-    read(archive, output)
-    return started, time.process_time() - started, output.read_bytes().count(b"\n")
+    return timed(partial(read, archive, output)).cpu
 
 
 def in_new_process(work, *arguments):
@@ -61,23 +60,46 @@ def in_new_process(work, *arguments):
         return process.submit(work, *arguments).result()
 
 
+def whole_command(name, archive, folder):
+    """Return the timing of a command, and the number of hosts that it wrote."""
+    output = folder / "hosts.jsonl"
+    if name == PEER:
+        command = [sys.executable, "-m", "bench.extract_peer", folder, archive, output]
+    else:
+        program, *arguments = name.split()
+        command = [Path(sys.executable).with_name(program), *arguments, archive, "--output", output]
+    timing = timed(partial(subprocess.run, command, check=True, capture_output=True))
+    return timing, output.read_bytes().count(b"\n")
+
+
+def times_faster(peers, ours):
+    return spread(peer / own for peer, own in zip(peers, ours, strict=True))
+
+
 def rows_for(archive, folder, rounds):
     from bench import extract_peer
 
     extract_peer.train(archive, folder)
     pages = extract_peer.count_pages(archive)
-    runs = {PEER: [], OURS: []}
+    steady, whole, host_counts = {PEER: [], OURS: []}, {PEER: [], OURS: [], TWO_JOBS: []}, set()
     for _ in range(rounds):
         for name, start in (PEER, start_peer), (OURS, start_ours):
-            runs[name].append(in_new_process(measure, start, archive, folder))
-    assert len({hosts for each in runs.values() for _, _, hosts in each}) == 1, runs
-    for name, each in runs.items():
+            steady[name].append(in_new_process(steady_seconds, start, archive, folder))
+        for name, timings in whole.items():
+            timing, hosts = whole_command(name, archive, folder)
+            timings.append(timing)
+            host_counts.add(hosts)
+    assert len(host_counts) == 1, host_counts
+    for name, timings in whole.items():
+        seconds, cpu = steady.get(name), [timing.cpu for timing in timings]
         yield [
             f"{archive.name} ({pages:,} pages)",
             name,
-            spread((pages / seconds for _, seconds, _ in each), ",.0f"),
-            spread(peer[1] / run[1] for peer, run in zip(runs[PEER], each, strict=True)),
-            spread(started for started, _, _ in each),
+            spread((pages / each for each in seconds), ",.0f") if seconds else "",
+            times_faster(steady[PEER], seconds) if seconds else "",
+            spread(cpu),
+            times_faster([timing.cpu for timing in whole[PEER]], cpu),
+            spread(timing.wall for timing in timings),
         ]
 
 
@@ -92,7 +114,10 @@ def main():
         (folder / "one-page.warc").write_bytes(ONE_PAGE)
         start_ours(folder)(folder / "one-page.warc", folder / "hosts.jsonl")  # It may compile.
         print_table(
-            ["archive", "pipeline", "pages/CPU s", "times the peer", "start-up, CPU s"],
+            [
+                *("archive", "pipeline", "steady pages/CPU s", "times the peer"),
+                *("whole command, CPU s", "times the peer", "whole command, wall s"),
+            ],
             (row for archive in archives for row in rows_for(archive, folder, options.rounds)),
         )
 

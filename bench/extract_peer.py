@@ -1,7 +1,9 @@
 """The usual pipeline for filtering a crawl: FastWARC, Resiliparse's plain text, and fastText."""
 
+import sys
 from collections import defaultdict
 from itertools import islice
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import fasttext
@@ -57,3 +59,8 @@ def score_hosts(model, archive, output):
     with output.open("wb") as file:
         for host, values in scores.items():
             file.write(orjson.dumps({"host": host, "score": sum(values) / len(values)}) + b"\n")
+
+
+if __name__ == "__main__":
+    model_folder, archive, output = map(Path, sys.argv[1:])
+    score_hosts(load(model_folder), archive, output)
