@@ -18,7 +18,7 @@ from spamicity.archives.work_folder import open_work_folder
 from spamicity.archives.workers import open_cluster, open_processes
 from spamicity.errors import SpamicityError
 from spamicity.files import replacing
-from spamicity.pages import HostRecord
+from spamicity.pages import HostRecord, Page, summarize
 from spamicity_cli.console import notice, progress_display
 from spamicity_cli.extract_counts import check_most_pages_were_read, print_counts
 from spamicity_cli.kafka_options import KafkaOptions, run_with_kafka
@@ -71,6 +71,9 @@ def extract(
     read_here = not cluster and should_read_here(found.archives, jobs)
     run = sorted(map(storage.absolute, archive)), output and str(output.absolute())
     with _sigterm_as_interrupt(), _destination(output, kafka, topic) as deliver:
+        if not cluster:
+            # Kernels are then compiled once for all processes, and before time is estimated.
+            summarize(Page("http://warm-up.example/", "<p>"))
         with open_work_folder(work_dir, run, notice) as folder:
             pool = open_cluster(cluster, notice) if cluster else open_processes(jobs)
             with pool as workers, progress_display() as progress:

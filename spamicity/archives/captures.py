@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spamicity.archives.bodies import decoded_body
 from spamicity.archives.compression import Damage
-from spamicity.archives.records import MAX_HEADER_BYTES, Record, read_records
+from spamicity.archives.records import MAX_BLOCK_BYTES, MAX_HEADER_BYTES, Record, read_records
 from spamicity.pages import Page
 
 UNREADABLE = {
@@ -108,12 +108,19 @@ def capture_of(record: Record) -> Page | Revisit | Skipped:
         body = decoded_body(stored, ",".join(filter(None, codings)))
     if body is None:
         return Skipped("bad_body")
-    return Page(url, body, content_type, status, fetched_at, http_headers.get(b"location", ""))
+    location = http_headers.get(b"location", "")
+    return Page(url, body, content_type, status, fetched_at, location, _is_cut(record))
 
 
 def payload_digest(record: Record) -> str:
     """Return the crawler's digest of the body, by which a revisit names its original."""
     return record.headers.get("warc-payload-digest", "")
+
+
+def _is_cut(record: Record) -> bool:
+    """Tell whether the crawler or our reader kept only the start of a record."""
+    is_partial = "warc-truncated" in record.headers or record.flaw == "missing_segment"
+    return is_partial or len(record.block) >= MAX_BLOCK_BYTES
 
 
 def _response_in(record: Record, kind: str) -> _Response | None:

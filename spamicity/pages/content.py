@@ -3,14 +3,18 @@
 import struct
 from typing import NamedTuple
 
-from spamicity.pages import alphabet, hashes, words
-from spamicity.pages.counting import Terms, count_terms, shapes_of
+import numpy as np
+
+from spamicity.kernels import Bytes, Int32s, Int64s, kernel, step
+from spamicity.pages import hashes, words
+from spamicity.pages.alphabet import COMMA, STOP, SYMBOL, Alphabet, alphabet
+from spamicity.pages.counting import SALT, commonest_terms, shapes_of
 from spamicity.pages.html.output import IN_BODY, IN_META, IN_TITLE
 from spamicity.pages.html.parser import parse
 from spamicity.pages.links import domain_of, links_of
 from spamicity.pages.page import Html
 from spamicity.pages.urls import Address
-from spamicity.pages.words import Words, excerpt, words_of
+from spamicity.pages.words import Words, as_str, excerpt, words_of
 
 PAGE_FEATURES = (
     *("words", "title_words", "meta_words", "word_length", "anchor_fraction", "visible_fraction"),
@@ -52,25 +56,22 @@ class Content(NamedTuple):
 def content_of(html: Html, address: Address) -> Content:
     document = parse(html.data, html.is_xml)
     links = links_of(document, address)
-    head, body = words_of(document.head, IN_TITLE | IN_META), words_of(document.text, IN_BODY)
-    terms = count_terms(body, TEXT.tokens)
-    statistics = _pack(
-        *_text_statistics(head, body, terms, len(html.data)),
-        *links[:-1],
-        html.is_cut or document.has_too_many_names,
-    )
     # A model would otherwise learn the names of hosts from their links to themselves.
-    own_names = address.host.removeprefix("www.").encode(), domain_of(address.host).encode()
+    own_names = _array(address.host.removeprefix("www.")), _array(domain_of(address.host))
+    data = np.frombuffer(html.data, np.uint8)
+    statistics, head, text, title, snippet, tags, shape, markup = _describe(
+        data, own_names, document.text, document.head_end, document.tags, alphabet(), SALT
+    )
     return Content(
-        statistics,
-        within(HEAD.size, count_terms(head, HEAD.tokens).commonest.encode()),
-        within(TEXT.size, terms.commonest.encode()),
+        _pack(*statistics, *links[:-1], html.is_cut or document.has_too_many_names),
+        within(HEAD.size, as_str(head).encode()),
+        within(TEXT.size, as_str(text).encode()),
         within(LINK.size, " ".join([*links.domains[: LINK.tokens], ""]).encode()),
-        hashes.sketch(document.tags, TAGS),
-        hashes.sketch(shapes_of(body), SHAPE),
-        hashes.sketch(hashes.four_grams(html.data, *own_names), MARKUP),
-        excerpt(document.head, IN_TITLE, TITLE_BYTES),
-        excerpt(document.text, IN_BODY, SNIPPET_BYTES),
+        tags.tobytes(),
+        shape.tobytes(),
+        markup.tobytes(),
+        as_str(title).strip(),
+        as_str(snippet).strip(),
     )
 
 
@@ -79,22 +80,56 @@ def within(size: int, tokens: bytes) -> bytes:
     return tokens[: tokens.rfind(b" ", 0, size) + 1]
 
 
-def _text_statistics(head: Words, body: Words, terms: Terms, html_bytes: int) -> list[float]:
-    counts, head_counts = body.counts.tolist(), head.counts.tolist()
-    total, term_total = counts[words.WORDS] or 1, len(body.term_hashes) or 1
-    return [
+def _array(name: str) -> Bytes:
+    return np.frombuffer(name.encode(), np.uint8)
+
+
+@kernel
+def _describe(
+    html: Bytes,
+    own_names: tuple[Bytes, Bytes],
+    text: Int32s,
+    head_end: int,
+    tags: Int64s,
+    tables: Alphabet,
+    salt: int,
+) -> tuple[tuple[float, ...], Int32s, Int32s, Int32s, Int32s, Bytes, Bytes, Bytes]:
+    """Run all the kernels that follow the parser, as each call from Python has a cost."""
+    head = words_of(text[:head_end], IN_TITLE | IN_META, tables)
+    body = words_of(text, IN_BODY, tables)
+    terms, distinct, top_count = commonest_terms(body, TEXT.tokens, salt)
+    grams = hashes.four_grams(html, own_names[0], own_names[1])
+    return (
+        _text_statistics(head, body, distinct, top_count, len(html)),
+        commonest_terms(head, HEAD.tokens, salt)[0],
+        terms,
+        excerpt(text[:head_end], IN_TITLE, TITLE_BYTES),
+        excerpt(text, IN_BODY, SNIPPET_BYTES),
+        hashes.sketch(tags, TAGS),
+        hashes.sketch(shapes_of(body.shape, salt), SHAPE),
+        hashes.sketch(grams, MARKUP),
+    )
+
+
+@step
+def _text_statistics(
+    head: Words, body: Words, distinct: int, top_count: int, html_bytes: int
+) -> tuple[float, ...]:
+    counts = body.counts
+    total, term_total = max(counts[words.WORDS], 1), max(len(body.term_hashes), 1)
+    return (
         counts[words.WORDS],
-        head_counts[words.TITLED],
-        head_counts[words.WORDS] - head_counts[words.TITLED],
+        head.counts[words.TITLED],
+        head.counts[words.WORDS] - head.counts[words.TITLED],
         counts[words.LETTERS] / total,
         counts[words.LINKED] / total,
-        counts[words.LETTERS] / (html_bytes or 1),
+        counts[words.LETTERS] / max(html_bytes, 1),
         counts[words.CAPITALIZED] / total,
         counts[words.ALL_CAPITALS] / total,
         counts[words.NUMBERS] / total,
-        counts[alphabet.COMMA] / total,
-        counts[alphabet.STOP] / total,
-        counts[alphabet.SYMBOL] / total,
-        terms.distinct / term_total,
-        terms.top_count / term_total,
-    ]
+        counts[COMMA] / total,
+        counts[STOP] / total,
+        counts[SYMBOL] / total,
+        distinct / term_total,
+        top_count / term_total,
+    )

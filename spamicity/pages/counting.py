@@ -1,50 +1,29 @@
 """Kernels that count a text's terms and shapes, and spell the commonest terms."""
 
 import secrets
-from typing import NamedTuple
 
 import numpy as np
 
 from spamicity.kernels import Int32s, Int64s, kernel
-from spamicity.pages.hashes import SMALL_SET, add, empty_set, mix, times
+from spamicity.pages.hashes import SMALL_SET, add, mix, times
 from spamicity.pages.html.characters import SPACE
-from spamicity.pages.words import MAX_TERM_LETTERS, Words, as_str
+from spamicity.pages.words import MAX_TERM_LETTERS, Words
+
+SALT = secrets.randbits(63) | 1
+"""No result depends on it. It keeps a page from choosing words that crowd a hash table."""
 
 _MAX_COUNT = 255
 """Terms that are more frequent than this rank as equals."""
-# No result depends on it. It keeps a page from choosing words that crowd a hash table.
-_SALT = secrets.randbits(63) | 1
-
-
-class Terms(NamedTuple):
-    commonest: str
-    """Each has a space after it. Of two that are equally frequent, the earlier comes first."""
-    distinct: int
-    top_count: int
-
-
-def count_terms(words: Words, limit: int) -> Terms:
-    spelt, distinct, top_count = _count_terms(
-        words.term_hashes, words.term_spans, words.letters, limit, _SALT
-    )
-    return Terms(as_str(spelt), distinct, top_count)
-
-
-def shapes_of(words: Words) -> Int64s:
-    """Return the set of the runs of four items in a text's shape, with their rough counts.
-
-    It tells sentences from lists of keywords, whatever the language.
-    """
-    bits = empty_set(SMALL_SET)
-    _add_shapes(bits, words.shape, _SALT)
-    return bits
 
 
 @kernel
-def _count_terms(
-    hashes: Int64s, spans: Int32s, letters: Int32s, limit: int, salt: int
-) -> tuple[Int32s, int, int]:
-    counts = _count(hashes, salt)
+def commonest_terms(words: Words, limit: int, salt: int) -> tuple[Int32s, int, int]:
+    """Spell the commonest terms, each with a space after it. Of two equals, the earlier is first.
+
+    Also return the number of distinct terms, and the count of the commonest.
+    """
+    hashes, spans, letters = words.term_hashes, words.term_spans, words.letters
+    counts = count_at_first_place(hashes, salt)
     terms_with_count = np.zeros(_MAX_COUNT + 1, np.int64)
     top_count = 0
     for count in counts:
@@ -73,20 +52,26 @@ def _count_terms(
 
 
 @kernel
-def _add_shapes(bits: Int64s, shape: Int32s, salt: int) -> None:
+def shapes_of(shape: Int32s, salt: int) -> Int64s:
+    """Return the set of the runs of four items in a text's shape, with their rough counts.
+
+    It tells sentences from lists of keywords, whatever the language.
+    """
+    bits = np.zeros(SMALL_SET, np.int64)
     runs = np.empty(max(len(shape) - 3, 0), np.int64)
     for at in range(len(runs)):
         runs[at] = mix(mix(mix(shape[at], shape[at + 1]), shape[at + 2]), shape[at + 3])
-    counts = _count(runs, salt)
+    counts = count_at_first_place(runs, salt)
     for at in range(len(runs)):
         reached = 1
         while reached <= counts[at]:  # A run adds one member for each doubling of its count.
             add(bits, mix(runs[at], reached))
             reached *= 2
+    return bits
 
 
 @kernel
-def _count(hashes: Int64s, salt: int) -> Int32s:
+def count_at_first_place(hashes: Int64s, salt: int) -> Int32s:
     """Return how often each hash occurs, at its first place. Its other places get 0."""
     bits = 4
     while 1 << bits < 3 * len(hashes):

@@ -9,24 +9,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, kernel, step
-from spamicity.kernels.bytewise import WORD, are_equal, word_at
+from spamicity.kernels.bytewise import byte_at
+from spamicity.kernels.searching import find_part, lowest_bit
 
 # These are the printable characters that mean nothing to JSON, CSV, HTML or the terms' own syntax.
 _DIGITS = np.array([byte for byte in range(0x21, 0x7F) if byte not in b"\"&',:<>\\`"], np.uint8)
 _BASE = len(_DIGITS)
-_GRAM_BYTES, _GRAMS_IN_A_WORD, _GRAM = 4, 5, 0xFFFFFFFF
+_GRAM_BYTES = 4
 _HASH_BITS = 19
 _TOKEN_BYTES = 4
 _SPACE = ord(" ")
 
-SMALL_SET, LARGE_SET = 1 << 17, 1 << _HASH_BITS
+SMALL_SET, _LARGE_SET = (1 << 17) // 64, (1 << _HASH_BITS) // 64
+"""A set is an array of so many words, with a bit for each hash."""
 MIXER = 0x2545F4914F6CDD1D
 """The top bits of a product with this odd number depend on all bits of the other factor."""
-
-
-def empty_set(size: int) -> Int64s:
-    """Return a bit for each of `size` hashes, which is SMALL_SET or LARGE_SET."""
-    return np.zeros(size // 64, np.int64)
 
 
 @step
@@ -48,23 +45,6 @@ def add(bits: Int64s, value: int) -> None:
     bits[np.uint64(number >> 6)] |= 1 << (number & 63)
 
 
-def four_grams(data: bytes, first_name: bytes, second_name: bytes) -> Int64s:
-    """Return the set of all runs of four bytes, as in Cormack, Smucker and Clarke (2011).
-
-    Runs that overlap either name are left out.
-    """
-    bits = empty_set(LARGE_SET)
-    _add_four_grams(
-        bits, *(np.frombuffer(part, np.uint8) for part in (data, first_name, second_name))
-    )
-    return bits
-
-
-def sketch(bits: Int64s, limit: int) -> bytes:
-    """Spell the smallest hashes of a set, in order, each with a space after it."""
-    return _smallest(bits, limit).tobytes()
-
-
 def union(sketches: Sequence[bytes], limit: int) -> bytes:
     """Return the sketch of a union. Tokens sort as their hashes do."""
     if len(sketches) == 1:
@@ -76,62 +56,61 @@ def union(sketches: Sequence[bytes], limit: int) -> bytes:
 
 
 @kernel
-def _add_four_grams(bits: Int64s, data: Bytes, first_name: Bytes, second_name: Bytes) -> None:
-    starts = word_at(first_name, 0) & _GRAM, word_at(second_name, 0) & _GRAM
-    at = 0
-    while at + _GRAM_BYTES <= len(data):
-        # A name that starts at the last byte of a run overlaps it.
-        word, ahead = word_at(data, at), word_at(data, at + _GRAM_BYTES - 1)
-        if at + WORD <= len(data) and not _holds_either(ahead, starts):
-            for offset in range(_GRAMS_IN_A_WORD):  # One load for several is much faster.
-                add(bits, word >> 8 * offset & _GRAM)
-            at += _GRAMS_IN_A_WORD
-            continue
-        rest = data[at + _GRAM_BYTES - 1 :]
-        name_length = _length_if_first(rest, first_name) or _length_if_first(rest, second_name)
-        if name_length:
-            at += _GRAM_BYTES - 1 + name_length
-        else:
-            add(bits, word & _GRAM)
-            at += 1
+def sketch(bits: Int64s, limit: int) -> Bytes:
+    """Spell the smallest hashes of a set, in order, each with a space after it."""
+    used_words, used, word = np.empty(limit, np.int64), 0, 0
+    while used < limit and word < len(bits):  # A branch on each word would often be missed.
+        used_words[np.uint64(used)] = word
+        used += bits[word] != 0
+        word += 1
+    tokens, count = np.empty((limit, _TOKEN_BYTES), np.uint8), 0
+    for word in used_words[:used]:
+        rest = bits[word]
+        while rest and count < limit:
+            _spell(tokens[count], 64 * word + lowest_bit(rest))
+            rest ^= rest & times(rest, -1)
+            count += 1
+    return tokens[:count]
 
 
 @step
-def _holds_either(word: int, grams: tuple[int, int]) -> bool:
-    found = False
-    for offset in range(_GRAMS_IN_A_WORD):
-        gram = word >> 8 * offset & _GRAM
-        found |= (gram == grams[0]) | (gram == grams[1])
-    return found
-
-
-@step
-def _length_if_first(data: Bytes, name: Bytes) -> int:
-    """Return the length of the name if the data starts with it, or else 0."""
-    is_first = _GRAM_BYTES <= len(name) <= len(data) and are_equal(data, 0, name, 0, len(name))
-    return len(name) if is_first else 0
+def _spell(token: Bytes, number: int) -> None:
+    number &= (1 << _HASH_BITS) - 1  # Dividing is quicker when the number cannot be negative.
+    token[0] = _DIGITS[number // (_BASE * _BASE)]
+    token[1] = _DIGITS[number // _BASE % _BASE]
+    token[2] = _DIGITS[number % _BASE]
+    token[3] = _SPACE
 
 
 @kernel
-def _smallest(bits: Int64s, limit: int) -> Bytes:
-    tokens = np.empty(_TOKEN_BYTES * limit, np.uint8)
-    length = 0
-    for word, rest in enumerate(bits):
-        while rest:
-            if length == len(tokens):
-                return tokens
-            lowest = rest & times(rest, -1)
-            rest ^= lowest
-            number = (64 * word + _bit_number(lowest)) % LARGE_SET  # Dividing is then quicker.
-            tokens[length] = _DIGITS[number // (_BASE * _BASE)]
-            tokens[length + 1] = _DIGITS[number // _BASE % _BASE]
-            tokens[length + 2] = _DIGITS[number % _BASE]
-            tokens[length + 3] = _SPACE
-            length += _TOKEN_BYTES
-    return tokens[:length]
+def four_grams(data: Bytes, first_name: Bytes, second_name: Bytes) -> Int64s:
+    """Return the set of all runs of four bytes, as in Cormack, Smucker and Clarke (2011).
+
+    Runs that overlap either name are left out.
+    """
+    bits = np.zeros(_LARGE_SET, np.int64)
+    start, first_at, second_at = 0, -1, -1
+    while start < len(data):
+        earliest = start + _GRAM_BYTES - 1  # The last byte of the first run.
+        if first_at < earliest:
+            first_at = _find_name(data, first_name, earliest)
+        if second_at < earliest:
+            second_at = _find_name(data, second_name, earliest)
+        end = min(first_at, second_at)
+        for at in range(start, end - _GRAM_BYTES + 1):
+            add(bits, _gram_at(data, at))
+        start = end + len(first_name if first_at == end else second_name)
+    return bits
 
 
 @step
-def _bit_number(bit: int) -> int:
-    """Return n for 2**n, from the exponent of the nearest float."""
-    return (np.float64(bit).view(np.int64) >> 52 & 0x7FF) - 1023  # type: ignore[return-value]
+def _find_name(data: Bytes, name: Bytes, at: int) -> int:
+    return find_part(data, name, at) if len(name) >= _GRAM_BYTES else len(data)
+
+
+@step
+def _gram_at(data: Bytes, at: int) -> int:
+    gram = 0
+    for offset in range(_GRAM_BYTES):
+        gram |= byte_at(data, at + offset) << 8 * offset
+    return gram

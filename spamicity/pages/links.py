@@ -2,14 +2,19 @@
 
 import html
 import re
-from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from spamicity.hosts import is_public_suffix, registered_domain
+from spamicity.kernels import Int32s, kernel
+from spamicity.pages.counting import SALT, count_at_first_place
+from spamicity.pages.hashes import mix
 from spamicity.pages.html import output
+from spamicity.pages.html.characters import NEWLINE
 from spamicity.pages.html.parser import Document
-from spamicity.pages.urls import Address, linked_host
+from spamicity.pages.urls import PLAIN_HOST, Address, linked_host
 from spamicity.pages.words import as_str
 
 _LINK, _FRAME, _SCRIPT, _BASE = map(chr, (output.LINK, output.FRAME, output.SCRIPT, output.BASE))
@@ -18,7 +23,10 @@ _MAX_PARENTS = 4
 _match_refresh = re.compile(
     r"""\s*+[\d.]++[\s;,]++(?:url\s*+=\s*+)?["']?([^"']+)""", re.IGNORECASE
 ).match
-_find_base = re.compile(f"\n{_BASE}(.*)").search
+# `html.unescape` fails on thousands of digits. Eight already stand for no character.
+_shorten_numbers = re.compile(r"&#0*([0-9]{1,8})[0-9]*").sub
+# Each line gives its kind, and then either a plain host or else the origin as it was written.
+_find_origins = re.compile(rf"(.)(?:(?:https?:)?//({PLAIN_HOST})[/?]?|(.*))\n").findall
 
 
 class Links(NamedTuple):
@@ -34,21 +42,26 @@ class Links(NamedTuple):
 
 def links_of(document: Document, address: Address) -> Links:
     """Resolve a page's addresses as a browser does. `www.` does not make another host."""
-    lines = as_str(document.origins)
-    origins = Counter(lines.split("\n")[:-1])
-    refresh = _match_refresh(html.unescape(document.refresh.decode(errors="replace")))
+    distinct, line_counts = _distinct_lines(document.origins, SALT)
+    lines, counts = as_str(distinct), line_counts.tolist()
+    refresh = _target_of(document.refresh) if document.refresh else ""
     if refresh:
-        origins[_REFRESH + refresh[1]] = 1
-    scheme, base = address.url.partition(":")[0], _find_base("\n" + lines)
-    base_host = linked_host(base[1] if base else "", scheme, address.host) or address.host
+        lines += f"{_REFRESH}{refresh}\n"
+        counts.append(1)
+    origins = _find_origins(lines)
+    scheme, base_host = address.url.partition(":")[0], address.host
+    for kind, host, href in origins:
+        if kind == _BASE:
+            base_host = host or linked_host(href, scheme, base_host) or base_host
+            break
     site = address.host.removeprefix("www.")
     own_hosts = site, f"www.{site}"
 
     total, linked_hosts = 0, set()
     external = {_LINK: 0, _FRAME: 0, _SCRIPT: 0, _REFRESH: 0}
     domains: dict[str, int] = {}
-    for origin, count in origins.items():
-        kind, host = origin[0], linked_host(origin[1:], scheme, base_host)
+    for (kind, plain_host, href), count in zip(origins, counts, strict=True):
+        host = plain_host or linked_host(href, scheme, base_host)
         if not host or kind == _BASE:
             continue
         if kind == _LINK:
@@ -68,6 +81,35 @@ def links_of(document: Document, address: Address) -> Links:
         external[_REFRESH] > 0,
         sorted(domains, key=domains.__getitem__, reverse=True),
     )
+
+
+def _target_of(refresh: bytes) -> str:
+    """Return the address in the content of a meta refresh, without line breaks."""
+    content = _shorten_numbers(r"&#\1", refresh.decode(errors="replace"))
+    parts = _match_refresh(html.unescape(content))
+    return parts[1].replace("\n", "") if parts else ""
+
+
+@kernel
+def _distinct_lines(text: Int32s, salt: int) -> tuple[Int32s, Int32s]:
+    """Keep the first of each line, and count them. Most of a page's links share a few origins."""
+    hashes, starts = np.empty(len(text), np.int64), np.empty(len(text) + 1, np.int64)
+    lines, value, starts[0] = 0, salt, 0
+    for at, character in enumerate(text):
+        value = mix(value, character)
+        if character == NEWLINE:
+            hashes[lines], starts[lines + 1] = value, at + 1
+            lines, value = lines + 1, salt
+    counts = count_at_first_place(hashes[:lines], salt)
+    distinct, length, kept = np.empty(len(text), np.int32), 0, 0
+    for line in range(lines):
+        if counts[line]:
+            for character in text[starts[line] : starts[line + 1]]:
+                distinct[length] = character
+                length += 1
+            counts[kept] = counts[line]
+            kept += 1
+    return distinct[:length], counts[:kept]
 
 
 def domain_of(host: str) -> str:

@@ -27,6 +27,8 @@ class Page(NamedTuple):
     """Seconds since 1970."""
     location: str = ""
     """Where a redirect leads."""
+    is_cut: bool = False
+    """This is true if the crawler kept only the start of the body."""
 
 
 class Html(NamedTuple):
@@ -60,4 +62,5 @@ def html_of(page: Page) -> Html:
     html = html.removeprefix(codecs.BOM_UTF8)
     if media_type in _UNKNOWN_TYPES and not _starts_with_tag(html):
         raise NotAPage("not_html", "the body has no type, and does not start like HTML")
-    return Html(html, media_type == "application/xhtml+xml", len(page.body) > MAX_PAGE_BYTES)
+    is_cut = page.is_cut or len(page.body) > MAX_PAGE_BYTES
+    return Html(html, media_type == "application/xhtml+xml", is_cut)

@@ -12,11 +12,10 @@ _MAX_URL_LENGTH = 8192
 _split_normal_url = re.compile(r"(https?)://(?:[^/@]*@)?([^/]+)([^#]*)").match
 # Most addresses are written as a browser writes them, and these patterns spare them the parser.
 # A last label that starts with a digit could be part of an IP address.
-_PLAIN_HOST = r"((?:[a-z0-9-]{1,50}+\.){1,4}+[a-z][a-z0-9-]{0,30}+)"
+PLAIN_HOST = r"(?:[a-z0-9-]{1,50}+\.){1,4}+[a-z][a-z0-9-]{0,30}+"
 _match_plain_url = re.compile(
-    rf"https?://{_PLAIN_HOST}((?:/(?!\.)[\w.,=&-]*+)++)", re.ASCII
+    rf"https?://({PLAIN_HOST})((?:/(?!\.)[\w.,=&-]*+)++)", re.ASCII
 ).fullmatch
-_match_plain_origin = re.compile(rf"(?:https?:)?//{_PLAIN_HOST}[/?]?").fullmatch
 _has_other_scheme = re.compile(r"(?!https?:)[a-z]++:", re.IGNORECASE | re.ASCII).match
 _is_index_page = re.compile(r"/(?:index|default|home)(?:\.\w+)?", re.IGNORECASE).fullmatch
 
@@ -50,9 +49,6 @@ def linked_host(href: str, scheme: str, base_host: str) -> str | None:
     """Return the host that a link leads to, or None if it is no web address, as `mailto:` is."""
     if not href:
         return base_host
-    plain = _match_plain_origin(href)
-    if plain:
-        return plain[1]
     if _has_other_scheme(href):
         return None
     address = address_of(href, f"{scheme}://{base_host}/")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamicity.kernels import Bytes, Int32s, Int64s, kernel, step
+from spamicity.kernels import Int32s, Int64s, kernel, step
 from spamicity.pages.alphabet import (
     CHARACTER_BITS,
     DIGIT,
@@ -17,7 +17,6 @@ from spamicity.pages.alphabet import (
     UNSPACED,
     UPPER,
     Alphabet,
-    alphabet,
 )
 from spamicity.pages.hashes import mix
 from spamicity.pages.html.characters import BACKSLASH, QUOTE, SPACE, look_up
@@ -48,33 +47,21 @@ class Words(NamedTuple):
     """How many signs of each kind lie between the words, then WORDS and so on."""
 
 
-def words_of(text: Int32s, contexts: int) -> Words:
-    """Find the words that have any of these contexts, in NFKC and folded case."""
-    return Words(*_split(text, contexts, *alphabet()))
-
-
-def excerpt(text: Int32s, context: int, size: int) -> str:
-    """Return some of the text that has this context, in at most `size` bytes of JSON."""
-    return as_str(_excerpt(text, context, size)).strip()
-
-
 def as_str(code_points: Int32s) -> str:
-    return codecs.utf_32_le_decode(code_points.data)[0]
+    return codecs.utf_32_le_decode(code_points.tobytes())[0]
 
 
 @kernel
-def _split(
-    text: Int32s, contexts: int, kinds: Bytes, folded: Int64s, pairs: Int64s, composed: Int64s
-) -> tuple[Int64s, Int32s, Int32s, Int32s, Int64s]:
-    tables = Alphabet(kinds, folded, pairs, composed)
+def words_of(text: Int32s, contexts: int, tables: Alphabet) -> Words:
+    """Find the words that have any of these contexts, in NFKC and folded case."""
     hashes, spans = np.empty(len(text), np.int64), np.empty((len(text), 2), np.int32)
     letters, shape = np.empty(MAX_FOLDED * len(text), np.int32), np.empty(len(text), np.int32)
     counts = np.zeros(NUMBERS + 1, np.int64)
     at = terms = items = start = previous_start = 0
     unspaced_run = 0  # How many letters of a script without spaces came in a row.
     while at < len(text):
-        item = text[at]
-        kind = kinds[item & CHARACTER] if item & contexts else OTHER
+        item = text[np.uint64(at)]
+        kind = tables.kinds[item & CHARACTER] if item & contexts else OTHER
         if kind <= MARK:
             if OTHER < kind < INVISIBLE:
                 counts[kind] += 1
@@ -82,7 +69,7 @@ def _split(
                 items += 1
             unspaced_run, at = 0, at + 1
             continue
-        at, end, capitals = _read_word(text, at, tables, letters, start)
+        at, end, capitals = _read_word(text, at, kind == UNSPACED, tables, letters, start)
         word_class = _count_word(counts, item, kind, end - start, capitals)
         end = min(end, start + MAX_TERM_LETTERS)
         unspaced_run = unspaced_run + 1 if kind == UNSPACED else 0
@@ -91,27 +78,32 @@ def _split(
             items += 1
         elif unspaced_run == 2:
             terms -= 1  # The first pair takes the place of its first letter.
-        spans[terms, 0], spans[terms, 1] = previous_start, end
-        hashes[terms] = _hash(letters, previous_start, end)
+        term = np.uint64(terms)
+        spans[term, 0], spans[term, 1] = previous_start, end
+        hashes[term] = _hash(letters, previous_start, end)
         terms, previous_start, start = terms + 1, start, end
-    return hashes[:terms], spans, letters, shape[: min(items, _SHAPE_ITEMS)], counts
+    return Words(hashes[:terms], spans, letters, shape[: min(items, _SHAPE_ITEMS)], counts)
 
 
 @step
 def _read_word(
-    text: Int32s, at: int, tables: Alphabet, letters: Int32s, start: int
+    text: Int32s, at: int, is_unspaced: bool, tables: Alphabet, letters: Int32s, start: int
 ) -> tuple[int, int, int]:
     """Fold a word into `letters`. Return its ends in `text` and `letters`, and its capitals."""
-    is_unspaced = tables.kinds[text[at] & CHARACTER] == UNSPACED
     end, capitals = start, 0
     while at < len(text):
-        character = text[at] & CHARACTER
+        character = text[np.uint64(at)] & CHARACTER
         kind = tables.kinds[character]
         if kind < INVISIBLE or (kind > MARK and end > start and (is_unspaced or kind == UNSPACED)):
             break
         at += 1
         capitals += kind == UPPER
-        parts = 0 if kind == INVISIBLE else tables.folded[character] or character
+        parts = tables.folded[character]
+        if kind > MARK and parts <= CHARACTER:  # Nearly every letter folds to one letter.
+            letters[np.uint64(end)] = parts or character
+            end += 1
+            continue
+        parts = 0 if kind == INVISIBLE else parts or character
         if kind == MARK:
             letter = look_up(
                 tables.pairs, tables.composed, letters[end - 1] << CHARACTER_BITS | parts
@@ -142,13 +134,14 @@ def _count_word(counts: Int64s, first: int, first_kind: int, length: int, capita
 def _hash(letters: Int32s, start: int, end: int) -> int:
     value = 0
     for at in range(start, end):
-        value = mix(value, letters[at])
+        value = mix(value, letters[np.uint64(at)])
     value = mix(value, 0)
     return value ^ value >> 29
 
 
 @kernel
-def _excerpt(text: Int32s, context: int, size: int) -> Int32s:
+def excerpt(text: Int32s, context: int, size: int) -> Int32s:
+    """Return some of the text that has this context, in at most `size` bytes of JSON."""
     start = _start_of_prose(text, context)
     chosen, length = np.empty(size, np.int32), 0
     for item in text[start:]:

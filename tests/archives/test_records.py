@@ -156,6 +156,20 @@ def test_segments_are_joined_or_else_counted(extract):
     assert (counts["pages"], counts["missing_segment"], counts["stray_segment"]) == (1, 1, 1)
 
 
+def test_page_that_the_crawler_or_the_reader_cut_says_so(hosts_of):
+    padding = b"1;%s\r\n \r\n" % bytes(MAX_BLOCK_BYTES // 4) * 5  # Each chunk holds one space.
+    hosts = hosts_of(
+        [
+            response("http://whole.example/", HTML),
+            response("http://limit.example/", HTML, more={"WARC-Truncated": "length"}),
+            response("http://segment.example/", HTML, more={"WARC-Segment-Number": 1}),
+            response("http://chunks.example/", padding, "Transfer-Encoding: chunked"),
+        ]
+    )
+    assert len(hosts) == 4
+    assert [name for name, host in hosts.items() if not host["home_truncated"]] == ["whole.example"]
+
+
 @pytest.mark.parametrize("packer", ["gzip", "zstd"])
 def test_huge_record_is_skipped_in_bounded_memory(packer):
     pack, megabytes = PACKERS[packer], 10 * MAX_BLOCK_BYTES >> 20

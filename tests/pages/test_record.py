@@ -6,6 +6,7 @@ import orjson
 import pytest
 
 from spamicity.pages import MAX_PAGE_BYTES, NotAPage, Page, records_from_pages, summarize
+from spamicity.pages.hashes import MIXER
 
 RUSSIAN = "съешь же ещё этих мягких французских булок да выпей чаю"
 
@@ -112,7 +113,14 @@ def test_tenants_of_a_shared_host_are_domains_of_their_own():
 
 
 @pytest.mark.parametrize(
-    ("content", "away"), [("0; URL='//farm.example/'", 1), ("5;url=/next", 0), ("30", 0)]
+    ("content", "away"),
+    [
+        ("0; URL='//farm.example/'", 1),
+        ("0;url=//FARM.exam\nple", 1),
+        ("5;url=/next", 0),
+        ("30", 0),
+        pytest.param(f"0;url=//&#{'0' * 5000}102;arm.example/&#{'9' * 5000}", 1, id="long numbers"),
+    ],
 )
 def test_refresh_to_another_host_is_a_feature(content, away):
     result = record(f'<meta http-equiv=Refresh content="{content}">')
@@ -127,6 +135,20 @@ def test_terms_do_not_depend_on_the_name_in_self_links():
         for name in (("tools", "garden.example"), ("a", "other-name.co.uk"))
     )
     assert first == second
+
+
+def test_markup_holds_each_run_of_four_bytes_outside_the_hosts_names():
+    chance = random.Random(0)
+    pieces = ["shop.garden.example", "garden.example", "garden.exampl", "s", "<p>", "é", " " * 9]
+    for _ in range(300):
+        page = "<p>" + "".join(
+            f"{chance.choice(pieces)}{n:03}" for n in range(chance.randrange(20))
+        )
+        parts = re.split(rb"(?:shop\.)?garden\.example", page.encode())
+        grams = {part[at : at + 4] for part in parts for at in range(len(part) - 3)}
+        hashes = {int.from_bytes(gram, "little") * MIXER % 2**64 >> 45 for gram in grams}
+        terms = record(page, url="http://shop.garden.example/")["terms"]
+        assert len(terms.partition("markup:")[2].split()) == len(hashes), page
 
 
 def test_repetitive_padding_takes_no_terms_away():

@@ -5,8 +5,8 @@ from html.entities import html5
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, step
-from spamicity.kernels.bytewise import WORD, byte_at, first_bytes, word_at
-from spamicity.pages.hashes import MIXER, mix, times
+from spamicity.kernels.bytewise import EACH_BYTE, WORD, byte_at, first_bytes, word_at
+from spamicity.pages.hashes import MIXER, mix
 
 SPACE, BANG, QUOTE, HASH, AMPERSAND, APOSTROPHE, HYPHEN, SLASH = b" !\"#&'-/"
 ZERO, NINE, COLON, SEMICOLON, LESS, EQUALS, GREATER, QUESTION = b"09:;<=>?"
@@ -15,7 +15,6 @@ UPPER_A, UPPER_Z, LOWER_A, LOWER_F, LOWER_X, LOWER_Z = b"AZafxz"
 REPLACEMENT = 0xFFFD
 CODE_POINTS = 0x110000
 
-EVERY_BYTE = 0x0101010101010101
 _LONGEST_REFERENCE, _LONGEST_WITHOUT_SEMICOLON = 31, 6
 
 
@@ -55,16 +54,10 @@ def key_at(html: Bytes, start: int, end: int, ignore_case: bool) -> int:
 @step
 def _lower_word(word: int, ignore_case: bool) -> int:
     """Put eight bytes in lower case. A capital is the bits 010, and then a number from 1 to 26."""
-    low_bits = word & 0x1F * EVERY_BYTE
-    from_a, past_z = low_bits + 0x1F * EVERY_BYTE, low_bits + 0x05 * EVERY_BYTE
-    capitals = (from_a & ~past_z & ~word & word >> 1 & ~word >> 2) >> 5 & EVERY_BYTE
+    low_bits = word & 0x1F * EACH_BYTE
+    from_a, past_z = low_bits + 0x1F * EACH_BYTE, low_bits + 0x05 * EACH_BYTE
+    capitals = (from_a & ~past_z & ~word & word >> 1 & ~word >> 2) >> 5 & EACH_BYTE
     return word | capitals << 5 if ignore_case else word
-
-
-@step
-def first_marked(marks: int) -> int:
-    """Return the place of the first of eight bytes that is 1. The others must be 0 or 1."""
-    return times(marks & -marks, 0x0001020304050607) >> 56
 
 
 @step
@@ -98,19 +91,6 @@ def skip_spaces(html: Bytes, at: int) -> int:
     while is_space(peek(html, at)):
         at += 1
     return at
-
-
-@step
-def find(html: Bytes, byte: int, at: int) -> int:
-    """Return the next place of a byte, or the length. It passes over eight bytes at a time."""
-    while at < len(html):
-        differences = word_at(html, at) ^ byte * EVERY_BYTE
-        borrows = int(np.int64(np.uint64(differences) - np.uint64(EVERY_BYTE)))
-        zeros = (borrows & ~differences) >> 7 & EVERY_BYTE
-        if zeros:
-            return at + first_marked(zeros)
-        at += WORD
-    return len(html)
 
 
 @step

@@ -17,6 +17,7 @@ from spamicity.pages.html.characters import (
     SLASH,
     SPACE,
     TAB,
+    lower,
     reference_at,
     utf8_at,
 )
@@ -49,21 +50,20 @@ def write_text(output: Output, source: Bytes, context: int, has_references: bool
         text[length] = SPACE
         length += 1
     output.state["ends_word"] = False
-    at = 0
+    at, follows_word = 0, text[length - 1] != SPACE
     while at < len(source):
         character, at = _character_at(source, at, has_references)
-        if character > SPACE:
-            text[np.uint64(length)] = character | context
-            length += 1
-        elif character and text[np.uint64(length - 1)] != SPACE:  # Browsers drop NUL.
-            text[np.uint64(length)] = SPACE
-            length += 1
+        if character:  # Browsers drop NUL.
+            is_visible = character > SPACE  # A branch on this would be missed at each word.
+            text[np.uint64(length)] = character | context if is_visible else SPACE
+            length += is_visible | follows_word
+            follows_word = is_visible
     output.state["text_length"] = length
 
 
 @step
 def write_origin(output: Output, url: Bytes, kind: int) -> None:
-    """Write a URL up to the end of its host. One that stays on the page, as `#top`, is left out."""
+    """Write a URL up to the end of its host, in lower case. One such as `#top` is left out."""
     origins = output.origins
     start = length = output.state["origins_length"] + 1
     at = slashes = previous = 0
@@ -76,7 +76,7 @@ def write_origin(output: Output, url: Bytes, kind: int) -> None:
             character = SLASH
         if character == HASH:
             break
-        origins[length] = character
+        origins[np.uint64(length)] = lower(character)
         length += 1
         may_precede_host = previous in (0, SLASH) or (previous == COLON and not slashes)
         if character == QUESTION or (character == SLASH and not may_precede_host):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spamicity.kernels import Bytes, Int32s, Int64s, kernel, step
+from spamicity.kernels.searching import find
 from spamicity.pages import hashes
 from spamicity.pages.html import output as out
 from spamicity.pages.html import tags, tokens, tree
@@ -16,7 +17,6 @@ from spamicity.pages.html.characters import (
     QUESTION,
     SLASH,
     SPACE,
-    find,
     is_letter,
     key_at,
     key_of,
@@ -54,8 +54,8 @@ class Document(NamedTuple):
     """What a page shows. output.py describes the text and the origins."""
 
     text: Int32s
-    head: Int32s
-    """The text up to the end of the title and the meta tags."""
+    head_end: int
+    """Where the title and the meta tags end in the text."""
     origins: Int32s
     refresh: bytes
     """The content of the first `<meta http-equiv=refresh>`."""
@@ -91,17 +91,18 @@ def parse(html: bytes, is_xml: bool = False) -> Document:
 
     In XHTML that is served as XML, `<script/>` is a whole element and CDATA is text.
     """
-    state, spellings = np.zeros(1, _STATE)[0], hashes.empty_set(hashes.SMALL_SET)
-    state["is_xml"] = is_xml
-    numbers = tags.KNOWN_NUMBERS.copy()
-    text, origins = _parse(np.frombuffer(html, np.uint8), state, numbers, spellings)
-    refresh = html[state["refresh_start"] : state["refresh_end"]]
-    head = text[: state["head_end"]]
-    return Document(text, head, origins, refresh, spellings, int(state["names"]) == MAX_TAGS)
+    data = np.frombuffer(html, np.uint8)
+    text, origins, spellings, head_end, refresh_start, refresh_end, names = _parse(data, is_xml)
+    refresh = html[refresh_start:refresh_end]
+    return Document(text, head_end, origins, refresh, spellings, names == MAX_TAGS)
 
 
 @kernel
-def _parse(html: Bytes, state: Any, numbers: Int64s, spellings: Int64s) -> tuple[Int32s, Int32s]:
+def _parse(html: Bytes, is_xml: bool) -> tuple[Int32s, Int32s, Int64s, int, int, int, int]:
+    states = np.zeros(1, _STATE)  # A record does not keep its array alive, so the end uses this.
+    state = states[0]
+    state["is_xml"] = is_xml
+    numbers, spellings = np.copy(tags.KNOWN_NUMBERS), np.zeros(hashes.SMALL_SET, np.int64)
     depths = len(html) // 2 + 2  # The densest markup, `<table><td>`, opens 4 elements in 11 bytes.
     stack = tree.Tree(
         state,
@@ -114,7 +115,15 @@ def _parse(html: Bytes, state: Any, numbers: Int64s, spellings: Int64s) -> tuple
     values = np.zeros((tokens.ATTRIBUTE_COUNT, 2), np.int64)
     output = out.Output(state, text, origins)
     _read_page(_Parser(state, values, numbers, spellings, stack, output), html)
-    return text[: state["text_length"]], origins[: state["origins_length"]]
+    return (
+        text[: state["text_length"]],
+        origins[: state["origins_length"]],
+        spellings,
+        state["head_end"],
+        state["refresh_start"],
+        state["refresh_end"],
+        states[0]["names"],
+    )
 
 
 @step

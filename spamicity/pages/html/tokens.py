@@ -3,21 +3,19 @@
 import numpy as np
 
 from spamicity.kernels import Bytes, Int64s, step
-from spamicity.kernels.bytewise import WORD, byte_at, word_at
+from spamicity.kernels.bytewise import EACH_BYTE, WORD, byte_at, word_at
+from spamicity.kernels.searching import find, lowest_bit
 from spamicity.pages import hashes
 from spamicity.pages.html.characters import (
     APOSTROPHE,
     BANG,
     BRACKET,
     EQUALS,
-    EVERY_BYTE,
     GREATER,
     HYPHEN,
     LESS,
     QUOTE,
     SLASH,
-    find,
-    first_marked,
     is_space,
     key_at,
     key_of,
@@ -41,8 +39,8 @@ def ends_name(byte: int) -> bool:
 def name_end(html: Bytes, at: int, also_ends: int) -> int:
     """Return the end of a name. It passes over letters, which have bit 6, eight at a time."""
     while True:
-        others = ~word_at(html, at) >> 6 & EVERY_BYTE
-        at += first_marked(others) if others else WORD - 1
+        others = ~word_at(html, at) >> 6 & EACH_BYTE
+        at += lowest_bit(others) >> 3 if others else WORD - 1
         if ends_name(peek(html, at)) or peek(html, at) == also_ends:
             return at
         at += 1
