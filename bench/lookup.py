@@ -115,7 +115,7 @@ def under_wrk(client: httpx.Client, hosts: int, folder: Path, *servers: psutil.P
         # Without a seed, each round would ask for the hosts that the last one left in the cache.
         settings = f"HOSTS, BATCH = {hosts}, {batch}\nmath.randomseed({time.time_ns() % 10**9})"
         script.write_text(settings + _WRK_SCRIPT)
-        options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", str(script)]
+        options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout=60s", f"-s{script}"]
         before = cpu_seconds(*servers)
         output = subprocess.check_output([*CLIENT_CORE, "wrk", *options, str(client.base_url)])
         rate, p99, errors = map(float, output.partition(b"RESULT")[2].split())

@@ -1,4 +1,5 @@
 import time
+from itertools import cycle
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -6,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamicity import SpamicityError, Verdict
+from spamicity.overrides import Overrides
 from stream.kafka.connection import KafkaSettings
+from stream.verdicts.blocklist import Policy
 from stream.verdicts.format import Entry
 from stream.verdicts.latest import Latest
 from stream.verdicts.lookup import Answer, Lookup, NotReady, answers
@@ -75,6 +78,24 @@ def test_answers_follow_new_verdicts_and_a_changed_overrides_file(broker, tmp_pa
         wait_for(lambda: blocked(lookup, "x.a.test", "c.test") == ["x.a.test"])
 
 
+def test_counts_equal_the_length_of_the_list_under_any_rules(broker):
+    names = ["a.test", "x.a.test", "y.x.a.test", "ba.test", "x-a.test", "c.test"]
+    hosts = [*names, *(f"{name}:81" for name in names)]
+    kinds = cycle([("spam", NOW), ("normal", NOW), ("spam", NOW - 40 * DAY), *[("spam", NOW)] * 2])
+    topic = VerdictTopic(broker.bootstrap, [verdict(host, *next(kinds)) for host in hosts])
+    actions = st.sampled_from(["allow", "deny"])
+    host_rules = st.dictionaries(st.sampled_from([*hosts, "new.test"]), actions)
+
+    @settings(max_examples=60)
+    @given(host_rules, st.dictionaries(st.sampled_from(names), actions))
+    def check(by_host, by_domain):
+        lookup.policy = lambda: Policy(NOW, 30 * DAY, Overrides(by_host, by_domain))
+        assert lookup.counts() == (len(lookup.blocklist().hosts), 0)
+
+    with following(topic) as lookup:
+        check()
+
+
 def test_restart_reads_only_what_is_new(broker, tmp_path):
     topic = VerdictTopic(broker.bootstrap, [verdict("a.test"), verdict("b.test")])
     with following(topic, tmp_path), pytest.raises(SpamicityError, match="another lookup"):
@@ -111,6 +132,7 @@ def test_topic_made_again_is_noticed_though_it_is_longer(broker, tmp_path, is_ru
     with following(topic, tmp_path) as lookup:
         assert blocked(lookup, "a.test", "b.test", "c.test") == ["c.test"]
         assert lookup.blocklist()[:2] == (["c.test", "d.test"], ["a.test"])
+        assert lookup.counts() == (2, 1)
 
 
 def test_topic_that_was_missing_is_no_fault_while_its_successor_is_read(broker, monkeypatch):

@@ -164,10 +164,24 @@ class Lookup:
         policy = self.policy()
         under_rules = self.store.hosts_under(policy.denied_domains())
         hosts = policy.blocked_hosts(chain(self.store.spam_hosts(), under_rules))
-        lost = policy.blocked_hosts(self.store.lost_hosts())
+        lost = self._lost_hosts(policy)
         self.check_ready()
-        named = policy.overrides.hosts
-        return Blocklist(hosts, [host for host in lost if host not in named], policy)
+        return Blocklist(hosts, lost, policy)
+
+    def counts(self) -> tuple[int, int]:
+        """Count the `hosts` and the `lost` of `blocklist`, without listing what no rule touches."""
+        self.check_ready()
+        policy, store = self.policy(), self.store
+        rules, oldest = policy.overrides, policy.oldest_block_ms
+        near_rules = store.hosts_under([*rules.hosts, *rules.domains], only_spam=True)
+        spam = {host: latest for host, latest in near_rules if latest.blocks(oldest)}
+        ruled = policy.blocked_hosts(
+            chain(spam.items(), store.hosts_under(policy.denied_domains()))
+        )
+        blocked = store.count_spam_since(oldest) - len(spam) + len(ruled)
+        lost = self._lost_hosts(policy)
+        self.check_ready()
+        return blocked, len(lost)
 
     def policy(self) -> Policy:
         rules = self._overrides.rules if self._overrides else self._no_overrides
@@ -176,3 +190,7 @@ class Lookup:
     def check_ready(self) -> None:
         if not self.follower.is_ready():
             raise NotReady(str(self.follower.fault or "the verdict topic is still being read"))
+
+    def _lost_hosts(self, policy: Policy) -> list[str]:
+        lost = policy.blocked_hosts(self.store.lost_hosts())
+        return [host for host in lost if host not in policy.overrides.hosts]

@@ -109,7 +109,8 @@ def _watching(lookup: Lookup, server: uvicorn.Server) -> Iterator[None]:
 
 def _count_hosts(lookup: Lookup) -> None:
     with lookup.one_list_at_a_time:
-        hosts, lost, policy = lookup.blocklist()
-    lookup.metrics.blocked_hosts.set(len(hosts))
-    lookup.metrics.lost_hosts.set(len(lost))
-    lookup.metrics.misdated_hosts.set(lookup.store.count_spam_outside(policy.plausible_times))
+        blocked, lost = lookup.counts()
+    plausible_times = lookup.policy().plausible_times
+    lookup.metrics.blocked_hosts.set(blocked)
+    lookup.metrics.lost_hosts.set(lost)
+    lookup.metrics.misdated_hosts.set(lookup.store.count_spam_outside(plausible_times))

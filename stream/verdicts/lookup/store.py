@@ -123,6 +123,11 @@ class Store:
         """Yield the hosts whose latest verdict is spam, however old."""
         return self._spam("SELECT name, spam_at FROM hosts WHERE spam_at IS NOT NULL")
 
+    def count_spam_since(self, oldest: int) -> int:
+        query = "SELECT count(*) FROM hosts WHERE spam_at >= ?"
+        with closing(self._connect()) as connection:
+            return int(connection.execute(query, [oldest]).fetchone()[0])
+
     def count_spam_outside(self, times: range) -> int:
         query = """
             SELECT (SELECT count(*) FROM hosts WHERE spam_at < ?)
@@ -135,16 +140,20 @@ class Store:
         """Yield the spam hosts of a deleted topic that its successor says nothing of."""
         return self._spam("SELECT * FROM lost WHERE name NOT IN (SELECT name FROM hosts)")
 
-    def hosts_under(self, domains: Sequence[str]) -> Iterator[tuple[str, LatestLabel]]:
-        """Yield every host under these domains, and some others."""
+    def hosts_under(
+        self, domains: Sequence[str], only_spam: bool = False
+    ) -> Iterator[tuple[str, LatestLabel]]:
+        """Yield every host at or under these domains, and some others."""
         query = "SELECT name, stored FROM hosts"
+        wanted = "AND +spam_at IS NOT NULL" if only_spam else ""  # The plus keeps its index out.
         with closing(self._connect()) as connection:
             for domain in domains:
                 bounds = domain[::-1], domain[::-1] + "/"  # The slash follows the dot in ASCII.
-                rows = connection.execute(f"{query} WHERE name BETWEEN ? AND ?", bounds)
+                rows = connection.execute(f"{query} WHERE name BETWEEN ? AND ? {wanted}", bounds)
                 yield from ((name[::-1], _decode_stored(stored)) for name, stored in rows)
             if domains:
-                rows = connection.execute(f"{query} INDEXED BY with_port WHERE instr(name, ':')")
+                query += f" INDEXED BY with_port WHERE instr(name, ':') {wanted}"
+                rows = connection.execute(query)
                 yield from ((name[::-1], _decode_stored(stored)) for name, stored in rows)
 
     def add(self, entries: Sequence[Entry], partition_count: int, progress: Progress) -> None:
