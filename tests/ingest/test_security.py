@@ -50,7 +50,7 @@ def test_the_documented_acls_are_enough(crawl, secured, tmp_path):  # noqa: F811
         clients.create_topic(crawl.bootstrap, topic)
     with Replica(crawl, tmp_path, *options) as refused:
         assert refused.process.wait(60) == 1
-        assert "ACLs" in refused.log
+        assert "Authorization failed" in refused.log
     grants = [("group", f"{crawl.group}.ingest", "read")]
     grants += [("topic", name, "read") for name in (crawl.pages, crawl.summaries, crawl.state)]
     written = crawl.records, crawl.dead, crawl.summaries, crawl.state
