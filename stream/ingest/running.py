@@ -61,7 +61,7 @@ class _Replica:
         while not self._stop.is_set():
             try:
                 self._hold_session()
-            except (SpamicityError, QuixException, KafkaException, BufferError) as fault:
+            except Exception as fault:  # An outage comes out of the engine in many types.
                 self._survive(fault)
 
     def _survive(self, fault: Exception) -> None:
@@ -75,7 +75,11 @@ class _Replica:
             self.health.note_progress()  # Restarting the process would not bring the broker back.
         self.metrics.lag.clear()
         self.metrics.reconnects.inc()
-        log.error("session with Kafka failed", extra={"error": str(fault.__cause__ or fault)})
+        log.error(
+            "session with Kafka failed",
+            extra={"error": str(fault.__cause__ or fault)},
+            exc_info=not isinstance(fault, SpamicityError | QuixException | KafkaException),
+        )
         self._stop.wait(self._pause)
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
 

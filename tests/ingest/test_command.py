@@ -14,6 +14,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import OFFSET_END, TopicPartition
 
 from spamicity.pages import Page, records_from_pages
+from stream.ingest.hosts import Hosts
 from stream.ingest.running import ingest
 from stream.ingest.settings import Config, IngestSettings
 from stream.kafka.connection import KafkaSettings
@@ -202,7 +203,16 @@ def test_it_goes_on_after_the_broker_was_killed(restartable_broker, tmp_path):
         wait_for_records(crawl, records_of(documents))
 
 
-def test_it_runs_in_a_thread_on_the_embedded_broker(embedded_broker, tmp_path):
+def test_it_runs_in_a_thread_on_the_embedded_broker_and_survives_any_error(
+    embedded_broker, tmp_path, monkeypatch
+):
+    add = Hosts.add
+
+    def fail_once(*_):
+        monkeypatch.setattr(Hosts, "add", add)
+        raise SystemError("as from a callback of the Kafka client")
+
+    monkeypatch.setattr(Hosts, "add", fail_once)
     crawl, stop = Crawl(embedded_broker), threading.Event()
     topics = {"pages_topic": crawl.pages, "input_topic": crawl.records}
     settings = IngestSettings(state_folder=tmp_path, **topics)
