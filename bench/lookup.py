@@ -116,6 +116,8 @@ def under_wrk(client: httpx.Client, hosts: int, folder: Path, *servers: psutil.P
         settings = f"HOSTS, BATCH = {hosts}, {batch}\nmath.randomseed({time.time_ns() % 10**9})"
         script.write_text(settings + _WRK_SCRIPT)
         options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout=60s", f"-s{script}"]
+        for _ in range(3):  # These wait for the requests that the last run of wrk left behind.
+            client.get(f"/hosts/{host_named(0)}")
         before = cpu_seconds(*servers)
         output = subprocess.check_output([*CLIENT_CORE, "wrk", *options, str(client.base_url)])
         rate, p99, errors = map(float, output.partition(b"RESULT")[2].split())
