@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import spamicity
 from tests.trainer.tables import noisy_table
 from trainer import ICFSUSClassifier
+from trainer.boosting import planning
 from trainer.data.synthetic import synthetic_hosts
 from trainer.settings import Settings
 from trainer.training import train
@@ -26,7 +28,10 @@ QUICK = {"generations": 1, "max_fpr": 0.05}
     [pytest.param({}, marks=pytest.mark.slow), {"selector": "none", "threshold": 0.1}],
     ids=["defaults", "quick"],
 )
-def test_the_estimator_passes_scikit_learns_checks(options):
+def test_the_estimator_passes_scikit_learns_checks(options, monkeypatch):
+    # The checks train about a hundred models, and ask nothing of their size.
+    for name in ("SLOW_LEARNING", "FAST_LEARNING"):
+        monkeypatch.setattr(planning, name, replace(getattr(planning, name), sets=6))
     results = check_estimator(ICFSUSClassifier(**options))
     assert sum(result["status"] == "passed" for result in results) > 45
 

@@ -16,6 +16,7 @@ from tests.models import model_of, tree
 from tests.stream.test_judge import Bench
 from tests.trainer.tables import noisy_table
 from trainer import ICFSUSClassifier
+from trainer.boosting import planning
 from trainer.data.synthetic import synthetic_hosts
 from trainer.fitting import fit
 from trainer.retraining.run import retrain
@@ -161,7 +162,9 @@ def test_two_spam_hosts_are_enough():
 
 
 @pytest.mark.parametrize("text", [b"", b"text:", b"text: only%d"])
-def test_terms_with_nothing_in_common_give_a_model_that_needs_none(text):
+def test_terms_with_nothing_in_common_give_a_model_that_needs_none(text, monkeypatch):
+    # Only a table without terms gets the model on ranks, so compare the boosted trees.
+    monkeypatch.setattr(planning, "rank_trees", lambda *_: None)
     table = noisy_table(200)
     terms = tuple(text.replace(b"%d", b"%d" % row) for row in range(200))
     ensemble = fitted(replace(table, terms=terms)).ensemble
