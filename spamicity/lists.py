@@ -68,9 +68,11 @@ class HostList:
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """Lines for the user that count what was left out."""
+        """Give lines for the user that count what was left out, or say that the list is empty."""
         counts = [f"{counted(count, 'rule')} {why}" for why, count in self.left_out.items()]
-        return (f"{self.path}: left out {', '.join(counts)}",) if counts else ()
+        if counts:
+            return (f"{self.path}: left out {', '.join(counts)}",)
+        return () if self.hosts or self.domains else (f"{self.path} names no sites",)
 
 
 def most_specific(
@@ -171,7 +173,8 @@ def _site(name: str, path: str, with_subdomains: bool) -> Site | LeftOut:
         host = canonical_host(name)
     except BadHost:
         return "without a host name"
-    if not _has_a_top_level_domain(host):
+    # A browser reads a bare number as an address, but on a list it is a rank or a score.
+    if not _has_a_top_level_domain(host) or (is_address(host) and name.count(".") < 3):
         return "without a host name"
     if path not in ("", "/", "/*"):
         return "for one path only"

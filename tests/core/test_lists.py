@@ -105,6 +105,16 @@ def test_a_file_that_is_no_list_is_refused(read, text, cause):
         read(text)
 
 
+@pytest.mark.parametrize("rank", ["1", "\N{FULLWIDTH DIGIT ONE}", "0.5", "0x1F", "1.000.000"])
+def test_a_rank_is_never_read_as_an_address(read, rank):
+    found = read(f"{rank},a.example\n192.0.2.7\n")
+    assert (list(found.hosts), list(found.domains)) == (["192.0.2.7"], ["a.example"])
+
+
+def test_an_empty_list_says_so(read):
+    assert read("# Nothing yet.\n").notices[0].endswith("names no sites")
+
+
 @given(st.lists(st.sampled_from([*"*:/|^$#@,. ?", "://", "||", "a.example", "x"]), max_size=8))
 def test_any_line_gives_plain_names_or_reasons(pieces):
     for site in sites_in("".join(pieces)):
