@@ -157,6 +157,8 @@ def _text_of(listing: str) -> str:
             data += piece
             if len(data) > _MAX_LIST_BYTES:
                 raise SpamicityError(f"{name} is over {_MAX_LIST_BYTES >> 20} MiB: split it")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell writes this.
+        data[:] = data.decode("utf-16", "replace").encode()
     if b"\0" in data:
         raise SpamicityError(f"{name} is not UTF-8 text: save it as UTF-8, with one path a line")
     return os.fsdecode(bytes(data).removeprefix(codecs.BOM_UTF8))

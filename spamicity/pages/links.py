@@ -25,8 +25,10 @@ _match_refresh = re.compile(
 ).match
 # `html.unescape` fails on thousands of digits. Eight already stand for no character.
 _shorten_numbers = re.compile(r"&#0*([0-9]{1,8})[0-9]*").sub
-# Each line gives its kind, and then either a plain host or else the origin as it was written.
 _find_origins = re.compile(rf"(.)(?:(?:https?:)?//({PLAIN_HOST})[/?]?|(.*))\n").findall
+
+_Origin = tuple[str, str, str]
+"""A kind, and then either a plain host or else the start of the address as it was written."""
 
 
 class Links(NamedTuple):
@@ -42,18 +44,9 @@ class Links(NamedTuple):
 
 def links_of(document: Document, address: Address) -> Links:
     """Resolve a page's addresses as a browser does. `www.` does not make another host."""
-    distinct, line_counts = _distinct_lines(document.origins, SALT)
-    lines, counts = as_str(distinct), line_counts.tolist()
-    refresh = _target_of(document.refresh) if document.refresh else ""
-    if refresh:
-        lines += f"{_REFRESH}{refresh}\n"
-        counts.append(1)
-    origins = _find_origins(lines)
-    scheme, base_host = address.url.partition(":")[0], address.host
-    for kind, host, href in origins:
-        if kind == _BASE:
-            base_host = host or linked_host(href, scheme, base_host) or base_host
-            break
+    origins, counts = _origins_in(document)
+    scheme = address.url.partition(":")[0]
+    base_host = _base_host(origins, scheme, address.host)
     site = address.host.removeprefix("www.")
     own_hosts = site, f"www.{site}"
 
@@ -81,6 +74,25 @@ def links_of(document: Document, address: Address) -> Links:
         external[_REFRESH] > 0,
         sorted(domains, key=domains.__getitem__, reverse=True),
     )
+
+
+def _origins_in(document: Document) -> tuple[list[_Origin], list[int]]:
+    """Return a page's distinct origins, and how often each occurs."""
+    distinct, line_counts = _distinct_lines(document.origins, SALT)
+    lines, counts = as_str(distinct), line_counts.tolist()
+    refresh = _target_of(document.refresh) if document.refresh else ""
+    if refresh:
+        lines += f"{_REFRESH}{refresh}\n"
+        counts.append(1)
+    return _find_origins(lines), counts
+
+
+def _base_host(origins: list[_Origin], scheme: str, own_host: str) -> str:
+    """Return the host of relative links, which the first `<base>` may change."""
+    for kind, plain_host, href in origins:
+        if kind == _BASE:
+            return plain_host or linked_host(href, scheme, own_host) or own_host
+    return own_host
 
 
 def _target_of(refresh: bytes) -> str:

@@ -258,11 +258,14 @@ def test_wacz_gives_each_of_its_archives_and_survives_a_damaged_one(cli, warc):
     assert "a.wacz is damaged" in err
 
 
-@pytest.mark.parametrize("name", ["crawl/1/warc.paths.gz", "crawl/1/warc.paths", "list.txt"])
-def test_relative_paths_start_at_the_list_or_above_it(cli, warc, name):
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("crawl/1/warc.paths.gz", "utf-8"), ("crawl/1/warc.paths", "utf-8"), ("list.txt", "utf-16le")],
+)
+def test_relative_paths_start_at_the_list_or_above_it(cli, warc, name, encoding):
     Path("crawl/1/segment").mkdir(parents=True)
     moved = warc.rename("crawl/1/segment/a b.warc.gz")
-    text = f"\ufeff# The crawl\r\n{moved}\r\n\r\n{moved.absolute()}\r\n".encode()
+    text = f"\ufeff# The crawl\r\n{moved}\r\n\r\n{moved.absolute()}\r\n".encode(encoding)
     Path(name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
     status, out, err = cli("extract", name)
     assert (status, out) == (0, cli("extract", moved).out)
@@ -282,7 +285,7 @@ def test_paths_that_start_elsewhere_need_a_base(cli, warc):
     [
         (b"", "is empty"),
         (b"# None\n", "lists no archive"),
-        ("a.warc".encode("utf-16"), "not UTF-8"),
+        ("a.warc".encode("utf-32"), "not UTF-8"),
     ],
 )
 def test_useless_list_of_paths_is_refused_with_its_cause(cli, content, cause):

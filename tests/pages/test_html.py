@@ -58,6 +58,11 @@ def test_text_after_noscript_is_seen_as_with_scripts_on(inside):
     assert our_view(f"<noscript>{inside}</noscript>seen")[0] == "seen"
 
 
+@pytest.mark.parametrize("end", ["<", "</", "</p", "<!", "<!-", "<a href='", "&", "&#", "&am"])
+def test_page_that_stops_inside_markup_has_the_text_that_lexbor_finds(end):
+    assert our_view(f"<p>a {end}")[0].split() == their_view(f"<p>a {end}")[0].split()
+
+
 def test_xhtml_has_empty_scripts_and_cdata():
     document = parse(b"<script/><style/>one <![CDATA[two > three]]>", is_xml=True)
     assert text_in(document, output.IN_BODY) == "one two > three"

@@ -150,7 +150,8 @@ def _read_token(parser: _Parser, html: Bytes, at: int) -> _Token:
     """Read a run of text, a tag or a comment."""
     second = peek(html, at + 1)
     is_end_tag = second == SLASH
-    if peek(html, at) != LESS or not (is_letter(second) or second in (SLASH, BANG, QUESTION)):
+    is_markup = is_letter(second) or second in (BANG, QUESTION)
+    if peek(html, at) != LESS or not (is_markup or (is_end_tag and at + 2 < len(html))):
         end = find(html, LESS, at + 1)
         return _Token(at, end, _context(parser), True, end)
     if is_letter(peek(html, at + 1 + is_end_tag)):
