@@ -82,21 +82,30 @@ def trials(table: LabelledHosts, options: argparse.Namespace, folder: Path):
                 yield start, case, counts(labelled, held_out)
 
 
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--table", type=Path, help="by default, seo2017 is extracted")
+    parser.add_argument("--labels", type=Path, nargs="*")
+
+
+def table_and_labels(options: argparse.Namespace, folder: Path) -> tuple[Path, list[Path]]:
+    if options.table:
+        return options.table, options.labels
+    pages, path = data_folder() / "pages", folder / "hosts.parquet"
+    run(["extract", str(pages / "seo2017.warc.gz"), "--output", str(path)])
+    return path, [pages / "seo2017-labels.txt"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--starts", type=int, default=10)
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--answers", type=int, nargs="+", default=[50, 100, 200])
     parser.add_argument("--queues", nargs="+", default=["review", "random"])
-    parser.add_argument("--table", type=Path, help="by default, seo2017 is extracted")
-    parser.add_argument("--labels", type=Path, nargs="*")
+    add_table_options(parser)
     options, results = parser.parse_args(), defaultdict(list)
     with tempfile.TemporaryDirectory() as name:
-        folder, path, labels = Path(name), options.table, options.labels
-        if path is None:
-            pages, path = data_folder() / "pages", folder / "hosts.parquet"
-            run(["extract", str(pages / "seo2017.warc.gz"), "--output", str(path)])
-            labels = [pages / "seo2017-labels.txt"]
+        folder = Path(name)
+        path, labels = table_and_labels(options, folder)
         table = read_labelled([path], labels=labels)
         for start, case, counts in trials(table, options, folder):
             results[case].append(counts)

@@ -101,6 +101,8 @@ def read_crawl(
     names, labels = _names_and_labels(table, labelling, notice)
     distinct = list(dict.fromkeys(names))
     chosen = _choose(distinct, labels)
+    if len(chosen) < len(distinct):
+        notice(f"reading {len(distinct):,} hosts, to learn from a sample of {len(chosen):,}")
     wanted, hosts, done = set(chosen), {}, 0
     for rows in table.batches(notice):
         if observe:

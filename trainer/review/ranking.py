@@ -60,11 +60,9 @@ class Learner:
         features = np.vstack([self.features_of(host) for host in hosts])
         filled = np.where(np.isfinite(features).any(axis=0), features, 0)
         self._cuts = np.nanquantile(filled, [*_LOW, *_HIGH], axis=0, method="nearest")
-        terms = TermMatrix.of([host.terms for host in hosts])
-        self.term_keys = terms.keys
+        self._terms = TermMatrix.of([host.terms for host in hosts])
         unusual = sparse.csr_array(self.unusual(features).reshape(len(hosts), -1))
-        values = sparse.hstack([terms.values, unusual * np.float32(_FEATURE_VALUE)], format="csr")
-        self._matrix = TermMatrix(np.arange(1, values.shape[1] + 1, dtype=np.uint32), values)
+        self._unusual = unusual * np.float32(_FEATURE_VALUE)
         self.domains = splits.domain_hashes(host.name for host in hosts)
 
     def features_of(self, host: Host) -> Float32s:
@@ -88,17 +86,23 @@ class Learner:
             held_out = self.domains % splits.FOLDS == fold
             rows = (known.labelled | stand_ins) & ~held_out
             rows |= known.is_spam & (not is_cross_fitted)
-            fitted = learn_weights(self._matrix.take(rows), known.is_spam[rows])
-            weights = np.zeros(len(self._matrix.keys), np.float32)
-            weights[fitted.keys - 1] = fitted.weights  # The keys are the columns' numbers.
-            of_all_hosts = self._matrix.values @ weights
+            terms, features = self._fit(rows, known.is_spam[rows])
+            of_all_hosts = self._terms.values @ terms + self._unusual @ features
             centre = float(np.median(of_all_hosts))
             margins[held_out] = of_all_hosts[held_out] - centre
-            terms, features = np.split(weights, [len(self.term_keys)])
-            folds.append(_Fold(TermWeights(self.term_keys, terms), features, centre))
+            folds.append(_Fold(TermWeights(self._terms.keys, terms), features, centre))
             folds[-1].terms.warm()
         scores = np.tanh(margins)
         return Ranking(self, known, scores, asking_order(scores, known), folds, is_cross_fitted)
+
+    def _fit(self, rows: Bools, is_spam: Bools) -> list[Float32s]:
+        """Return the weights of the terms' columns, and those of the features' columns."""
+        values = sparse.hstack([self._terms.values[rows], self._unusual[rows]], format="csr")
+        numbers = np.arange(1, values.shape[1] + 1, dtype=np.uint32)  # No key may be 0.
+        fitted = learn_weights(TermMatrix(numbers, values), is_spam)
+        weights = np.zeros(len(numbers), np.float32)
+        weights[fitted.keys - 1] = fitted.weights
+        return np.split(weights, [len(self._terms.keys)])
 
     def _known(self, labels: Mapping[str, Label]) -> Known:
         found = [labels.get(host.name) for host in self.hosts]
