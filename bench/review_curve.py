@@ -10,16 +10,17 @@ import argparse
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.few_labels import labelled_only
 from bench.timing import data_folder, print_table
 from spamicity.tables import Request
 from spamicity_cli.main import run
 from trainer.data import splits
-from trainer.data.labelled import LabelledHosts, LabelSource
+from trainer.data.labelled import LabelledHosts, LabelSource, UnlabelledHosts
 from trainer.data.labels import Label
 from trainer.data.reading import read_labelled
 from trainer.measure.assessment import score_hosts
@@ -32,37 +33,50 @@ from trainer.training import train
 KNOWN_SPAM, ANSWERS_A_ROUND = 5, 25
 
 
-def asked_by_review(table: LabelledHosts, known: np.ndarray, answers: int, file: Path) -> list[int]:
+def labelled_only(table: LabelledHosts, rows: Sequence[int], source: LabelSource) -> LabelledHosts:
+    """Take away the labels of all but these rows."""
+    known = np.isin(np.arange(len(table.is_spam)), rows)
+    rest = table.take(~known)
+    return replace(
+        table.take(known),
+        sources=np.full(known.sum(), source, np.int8),
+        unlabelled=UnlabelledHosts(rest.features, rest.hosts, rest.terms),
+    )
+
+
+def asked_by_review(table: LabelledHosts, known: np.ndarray, answers: int) -> list[int]:
     """Answer a session's queue, and return the rows in the order in which it asked."""
     terms = table.terms or [b""] * len(table.is_spam)
     hosts = list(map(Host, table.hosts, [table.names] * len(terms), table.features, terms))
     row_of = {host: row for row, host in enumerate(hosts)}
     labels = {hosts[row].name: Label(True, LabelSource.FILE) for row in known}
     shuffled = [hosts[row] for row in np.argsort(splits.host_keys(table))]
-    crawl = Crawl(TableFile(file, Request()), len(hosts), shuffled, labels, set())
-    session = Session(crawl, AnswerFile(file), Settings.max_fpr)
-    while len(session.history) < answers:
-        session.learn()
-        for host in session.upcoming(ANSWERS_A_ROUND):
-            session.answer(host, "spam" if table.is_spam[row_of[host]] else "normal")
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "answers.csv"
+        crawl = Crawl(TableFile(file, Request()), len(hosts), shuffled, labels, set())
+        session = Session(crawl, AnswerFile(file), Settings.max_fpr)
+        while len(session.history) < answers:
+            session.learn()
+            for host in session.upcoming(ANSWERS_A_ROUND):
+                session.answer(host, "spam" if table.is_spam[row_of[host]] else "normal")
     return [row_of[given.host] for given in session.history]
 
 
-def labellings(crawl: LabelledHosts, start: int, options: argparse.Namespace, folder: Path):
+def labellings(crawl: LabelledHosts, start: int, options: argparse.Namespace):
     """Yield the name of each way of labelling, and the crawl with only those labels."""
     rng, rows = np.random.default_rng([options.seed, start, 1]), np.arange(len(crawl.is_spam))
     known = rng.choice(rows[crawl.is_spam], KNOWN_SPAM, replace=False)
     for queue in options.queues:
         if queue == "review":
-            order = asked_by_review(crawl, known, max(options.answers), folder / f"{start}.csv")
+            order = asked_by_review(crawl, known, max(options.answers))
         else:
             order = rng.permutation(np.delete(rows, known))
         for count in options.answers:
-            labelled = np.isin(rows, [*known, *order[:count]])
+            labelled = [*known, *order[:count]]
             yield f"{queue}, {count} answers", labelled_only(crawl, labelled, LabelSource.FILE)
 
 
-def trials(table: LabelledHosts, options: argparse.Namespace, folder: Path):
+def trials(table: LabelledHosts, options: argparse.Namespace):
     """Yield each start and way of labelling, with its spam labels and its held-out counts."""
     groups, rng = splits.groups(table), np.random.default_rng(options.seed)
     folds = splits.folds(table.is_spam, groups, splits.FOLDS, rng)
@@ -78,7 +92,7 @@ def trials(table: LabelledHosts, options: argparse.Namespace, folder: Path):
         with_every_label = counts(crawl, held_out)
         for start in range(fold, options.starts, splits.FOLDS):
             yield start, "every host", with_every_label
-            for case, labelled in labellings(crawl, start, options, folder):
+            for case, labelled in labellings(crawl, start, options):
                 yield start, case, counts(labelled, held_out)
 
 
@@ -103,13 +117,12 @@ def main() -> None:
     parser.add_argument("--queues", nargs="+", default=["review", "random"])
     add_table_options(parser)
     options, results = parser.parse_args(), defaultdict(list)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        path, labels = table_and_labels(options, folder)
+    with tempfile.TemporaryDirectory() as folder:
+        path, labels = table_and_labels(options, Path(folder))
         table = read_labelled([path], labels=labels)
-        for start, case, counts in trials(table, options, folder):
-            results[case].append(counts)
-            print(f"start {start}, {case}:", *counts, file=sys.stderr)
+    for start, case, counts in trials(table, options):
+        results[case].append(counts)
+        print(f"start {start}, {case}:", *counts, file=sys.stderr)
     totals = {case: np.sum(counts, axis=0) for case, counts in results.items()}
     print_table(
         ["labels", "spam labels", "spam caught", "of the full model's", "normal blocked"],
