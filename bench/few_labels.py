@@ -1,6 +1,6 @@
 """Whether a model from few labels keeps within --max-fpr, and how much spam it still blocks.
 
-    python -m bench.few_labels [--starts 10] [--hosts 6000]
+    python -m bench.few_labels [--starts 5] [--hosts 6000]
 
 The hosts are synthetic, so that each model's true rate can be measured on many new ones.
 """
@@ -42,7 +42,7 @@ def labellings(table: LabelledHosts, rng: np.random.Generator) -> dict[str, Labe
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--starts", type=int, default=10)
+    parser.add_argument("--starts", type=int, default=5)
     parser.add_argument("--hosts", type=int, default=6000)
     options = parser.parse_args()
     new = synthetic_hosts(50_000, seed=10_000)

@@ -16,6 +16,7 @@ from tests.review.reviews import (
     rows_of,
     some_spam,
     truth,
+    write_labels,
     write_rows,
     write_table,
 )
@@ -58,6 +59,15 @@ def test_a_filled_in_queue_is_a_label_file_for_review_and_train(cli, tmp_path):
     assert left == {*table.hosts} - {*some_spam(table), *(row["host"] for row in rows[:50])}
     data = Registry("models").load().manifest.data
     assert data.spam_hosts + data.normal_hosts == 55
+
+
+def test_answers_are_read_beside_a_table_with_its_own_words_for_labels(cli, tmp_path):
+    table = hosts(30)
+    write_table(tmp_path / "hosts.csv", table, verdict=["bad", "good", *[""] * 28])
+    write_labels(tmp_path / "answers.csv", {table.hosts[2]: "spam", table.hosts[3]: "normal"})
+    options = "--label-column", "verdict", "--positive", "bad", "--next", 30
+    _, out, err = cli("review", "hosts.csv", *options)
+    assert {row["host"] for row in rows_of(out)} == set(table.hosts[4:]), err
 
 
 @given(st.text(st.sampled_from("=+-@\uff1d,;\"' \t\r\n\x00\x85a1"), max_size=12))

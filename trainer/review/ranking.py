@@ -55,8 +55,8 @@ class Learner:
 
     def __init__(self, hosts: Sequence[Host], sampled: int) -> None:
         self.hosts, self._sampled = hosts, sampled
-        layouts = dict.fromkeys(host.feature_names for host in hosts)
-        self.names = tuple(dict.fromkeys(name for names in layouts for name in names))
+        layouts = {host.feature_names for host in hosts}
+        self.names = tuple(sorted({name for names in layouts for name in names}))
         features = np.vstack([self.features_of(host) for host in hosts])
         filled = np.where(np.isfinite(features).any(axis=0), features, 0)
         self._cuts = np.nanquantile(filled, [*_LOW, *_HIGH], axis=0, method="nearest")
