@@ -30,12 +30,14 @@ _Value = TypeVar("_Value")
 _is_comment = re.compile(r"[#!;]|//|\[.*\]$|---|[\w -]+: ").match  # The last is a header's field.
 _split_at_comment = re.compile(r"\s#").split
 _is_pattern = re.compile(r"(?:\w*/.*/[a-z]*(?:\$\S*)?$)|@\d|.*#[@?$]?#").match
+_is_expression = re.compile(r"""[( ]*\$?\w+ *[$^*]?=~? *["'/]""").match  # As in host $= "a.test".
+_is_path = re.compile(r"/[^/]").match
 _match_adblock = re.compile(r"\|\|([^/^$|]+)(.*?)(?:\$(.*))?").fullmatch
 _match_ublacklist = re.compile(r"(?:\*|https?(?=.*\*$))://(\*\.)?([^/]+)(.*)").fullmatch
 _match_address = re.compile(r"(\w+://|\*?\.)?([^/?#]+)(.*)").fullmatch
 _cells = re.compile(r"""[^\s,;"']+""").findall
 _is_sink = re.compile(
-    r"0(?:\.0\.0\.0)?|127\.0\.0\.1|255\.255\.255\.255|::1?|f[ef]\w\w::.*"
+    r"0(?:\.0\.0\.0)?|127(?:\.\d+){3}|255\.255\.255\.255|::1?|f[ef]\w\w::.*"
 ).fullmatch
 _is_feed = re.compile(r"(?:/[\w.-]*){1,3}(?:\?.*)?").fullmatch
 _names_a_feed = re.compile(r"feed|rss|atom|\.xml", re.IGNORECASE).search
@@ -136,7 +138,7 @@ def sites_in(line: str, accepts_feeds: bool = False) -> Iterator[Site | LeftOut]
     """Give each site that a line names, or the reason why a rule is left out."""
     adblock, ublacklist = _match_adblock(line), _match_ublacklist(line)
     options = (adblock[3] or "").split(",") if adblock else []
-    if _is_pattern(line) or not _WHOLE_SITE_OPTIONS.issuperset(options):
+    if _is_pattern(line) or _is_expression(line) or not _WHOLE_SITE_OPTIONS.issuperset(options):
         yield "with a pattern or a condition"
     elif adblock:
         yield _site(adblock[1], adblock[2].rstrip("^|*"), with_subdomains=True)
@@ -147,6 +149,8 @@ def sites_in(line: str, accepts_feeds: bool = False) -> Iterator[Site | LeftOut]
         if _is_sink(first) and others:  # A line of a hosts file, which may have several names.
             names = (name for name in others if "." in name and name not in _LOCAL_NAMES)
             yield from (_site(name, "", with_subdomains=True) for name in names)
+        elif any(map(_is_path, others)):  # The host and the path have a column each.
+            yield "for one path only"
         else:
             sites = (_site_at(cell, accepts_feeds) for cell in (first, *others))
             named = (site for site in sites if site != "without a host name")

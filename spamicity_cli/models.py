@@ -1,3 +1,5 @@
+"""`spamicity models`"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from shlex import quote

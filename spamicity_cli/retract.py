@@ -53,7 +53,9 @@ def retract(
     dry_run
         List the hosts, but publish nothing.
     """
-    period = _period(since, until, restore) if since or until else None
+    if until and not since:
+        raise SpamicityError("--until alone would cover every record before it: give --since too")
+    period = _period(since, until, restore) if since else None
     if not period and (restore or not versions):
         raise SpamicityError("name what to undo: a model's version, or --since and --until")
     if not registry:
@@ -89,9 +91,9 @@ def _check_versions(undo: Retraction, known: set[str]) -> None:
     notice(f"Caution: {cause}.")
 
 
-def _period(since: str | None, until: str | None, restore: bool) -> Period:
+def _period(since: str, until: str | None, restore: bool) -> Period:
     now = now_in_ms()
-    start = _milliseconds("--since", since) if since else 0
+    start = _milliseconds("--since", since)
     end = _milliseconds("--until", until) if until else now
     if end > now + MOST_MS_AHEAD:  # It would set aside good records that are yet to come.
         end = now

@@ -56,5 +56,5 @@ def why(
         explain_host(canonical_host(host), kafka, topics, models, policy, store)
     )
     print(msgspec.json.encode(explanation).decode() if json else as_text(explanation))
-    for message in explanation.notices:
+    for message in (*rules.notices, *explanation.notices):
         notice(message)

@@ -1,16 +1,19 @@
 """Keep the periods whose input records were set aside, in a small topic beside the input topic."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
+from aiokafka.errors import UnknownTopicOrPartitionError
 
 from spamicity.errors import SpamicityError
 from spamicity.kernels import Bools, Int64s
-from stream.kafka.connection import KafkaSettings, check_connection
+from stream.kafka.connection import KafkaSettings, check_connection, deadline
 from stream.kafka.reading import open_topic
-from stream.kafka.topics import MissingTopic, ensure_topics
+from stream.kafka.topics import MissingTopic, admin_client, ensure_topics
+from stream.kafka.wire import admin
 from stream.kafka.writing import Placed, open_writer
 from stream.timestamps import now_in_ms
 
@@ -47,6 +50,7 @@ async def read_periods(kafka: KafkaSettings, input_topic: str) -> list[Period]:
         async with open_topic(kafka, topic) as reader:
             runs = [run async for run in reader.read({}, await reader.ends())]
     except MissingTopic:
+        await _check_not_hidden(kafka, topic)
         return []
     try:
         values = (record.value for run in runs for record in run if record.value is not None)
@@ -62,6 +66,16 @@ async def write_period(kafka: KafkaSettings, input_topic: str, period: Period) -
     async with open_writer(kafka, topic) as writer:
         # One partition keeps the periods in order.
         await writer.write_placed([Placed(0, now_in_ms(), (*message, []))])
+
+
+async def _check_not_hidden(kafka: KafkaSettings, topic: str) -> None:
+    """Raise AccessRefused if an ACL hides the topic, as its periods would then be ignored."""
+    kafka = await check_connection(kafka)
+    async with admin_client(kafka) as client, deadline(kafka, f"read {topic}"):
+        # Any broker says "not authorised" before it says "unknown".
+        broker = (await admin.describe(client, [topic])).brokers[0]
+        with suppress(UnknownTopicOrPartitionError):
+            await admin.end_offsets(client, topic, {0: broker})
 
 
 def _topic_beside(input_topic: str) -> str:

@@ -15,7 +15,7 @@ from spamicity.verdicts import Reject, Tombstone, Verdict
 from stream.kafka.connection import KafkaSettings
 from stream.kafka.reading import open_topic
 from stream.kafka.wire.records import Records
-from stream.set_aside import Period, are_set_aside, read_periods
+from stream.set_aside import Period, are_set_aside
 from stream.timestamps import now_in_ms, observation_times
 
 _RECORDS_A_BATCH = 4096
@@ -109,16 +109,3 @@ class Rescorer:
             if not isinstance(outcome, Reject):
                 recorded_at = read_at.get(outcome.host, time) if is_undated else time
                 yield Judged(outcome, recorded_at, partition, offset, is_undated)
-
-
-async def latest_good_records(
-    kafka: KafkaSettings,
-    input_topic: str,
-    scorer: Scorer,
-    layouts: Mapping[str, Layout],
-    hosts: Container[str],
-) -> dict[str, Judged]:
-    """Judge each host by its latest good record. A host that has none is left out."""
-    periods = await read_periods(kafka, input_topic)
-    findings = await Rescorer(kafka, input_topic, scorer, layouts).find(hosts, periods, {})
-    return findings.latest

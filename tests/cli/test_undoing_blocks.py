@@ -215,6 +215,8 @@ def test_records_dated_in_seconds_or_in_the_future_are_judged_as_the_service_did
     [
         ([], "name what to undo"),
         (["m1", "--restore"], "name what to undo"),
+        (["m1", "--until", NOW], "give --since too"),
+        (["--since", "", "--until", NOW], "give --since too"),
         (["2027"], "'m1'"),
         (["--since", "yesterday"], "is not a time"),
         (["--since", NOW, "--until", BEFORE], "is after"),

@@ -317,6 +317,20 @@ def test_user_without_acls_is_told_so(cli, secured, topics, command):
     assert re.search("ACLs|Authorization", err)
 
 
+def test_set_aside_topic_that_an_acl_hides_is_not_taken_for_absent(cli, secured, topics):
+    names = topics.input, topics.output, topics.dead
+    grants = [("topic", name, "literal") for name in names] + [("group", topics.group, "prefixed")]
+    bindings = [AclBinding(*grant, "User:bob", "*", "all", "allow") for grant in grants]
+    admin = clients.admin(secured.broker.bootstrap)
+    for granted in admin.create_acls(bindings).values():
+        granted.result(60)
+    clients.produce(secured.broker.bootstrap, topics.output, [verdict("bad.test")])
+    options = connection(secured, "LOGIN --tls-ca ca.pem --sasl-username bob")
+    for command in ("replay", "retract m1"):
+        status, _, err = cli(*command.split(), *options)
+        assert (status, f"{topics.input}.set-aside" in err, "ACLs" in err) == (1, True, True), err
+
+
 def test_read_and_write_acls_are_enough_for_every_command(cli, secured, topics):
     grants = [("topic", "read"), ("topic", "write"), ("group", "read")]
     bindings = [

@@ -119,3 +119,11 @@ def test_store_of_a_lookup_saves_the_search_but_not_the_newest_verdicts(
 def test_text_that_names_no_host_is_refused(cli):
     status, _, err = cli("why", "not a host")
     assert (status, "is not a host name" in err) == (1, True)
+
+
+def test_an_emptied_overrides_file_is_reported(cli, options, tmp_path):
+    (tmp_path / "overrides").write_text("")
+    assert (
+        "holds no rules"
+        in cli("why", "a.test", "--overrides", tmp_path / "overrides", *options).err
+    )
