@@ -6,10 +6,10 @@ takes twice as long as this, and was the largest cost of `ingest` after the pars
 
 import msgspec
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from spamicity.kernels import Bytes, kernel, step
 from spamicity.kernels.bytewise import EACH_BYTE, WORD, byte_at, bytes_below, word_at
+from spamicity.kernels.searching import lowest_bit
 
 _BACKSLASH, _SMALL_U, _NINE = b"\\u9"
 _UNESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8)
@@ -51,7 +51,7 @@ def _unescape(text: Bytes) -> Bytes:
         if not backslashes:
             at, size = at + WORD, size + WORD
             continue
-        plain = trailing_zeros(backslashes) // 8
+        plain = lowest_bit(backslashes) // 8
         at, size = at + plain, size + plain
         if byte_at(text, at + 1) == _SMALL_U:
             character, at = _character_at(text, at)
