@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from spamicity.errors import SpamicityError
-from stream.kafka.connection import EnvironmentSettings, KafkaSettings, TopicName
+from stream.kafka.connection import KafkaSettings, TopicName
 from stream.kafka.topics import DEAD_LETTER_TOPIC_CONFIG, INPUT_TOPIC_CONFIG, TopicConfig
+from stream.service.settings import ReplicaSettings
 
 _HOUR_MS = 3600 * 1000
 _WEEK_MS = 7 * 24 * _HOUR_MS
@@ -33,7 +34,7 @@ _STATE_TOPIC_CONFIG: TopicConfig = {
 }
 
 
-class IngestSettings(EnvironmentSettings):
+class IngestSettings(ReplicaSettings):
     pages_topic: TopicName = "pages"
     """The topic of crawled pages. Its dead letters go to this name plus `.dead`."""
     input_topic: TopicName = "host-features"
@@ -44,14 +45,8 @@ class IngestSettings(EnvironmentSettings):
     """The folder for a local copy of the hosts' state; by default one in the user's cache."""
     forget_after_days: Annotated[float, Field(ge=1e-5, le=36_500)] = 90
     """Days to remember a host that gets no pages. Keep it above the age at which blocks end."""
-    listen: str = "127.0.0.1"
-    """The address for metrics and probes; 0.0.0.0 opens them to other machines."""
     session_timeout: Annotated[float, Field(ge=1, le=300)] = 6
     """Seconds of silence after which the group gives this replica's partitions to others."""
-    shutdown_timeout: Annotated[float, Field(gt=0)] = 20
-    """Seconds allowed, after SIGTERM, to finish and commit."""
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-    """The least severe log lines to write."""
 
 
 @dataclass(frozen=True)

@@ -101,13 +101,6 @@ class TopicReader:
             for _, run in groupby(records, attrgetter("partition")):
                 yield list(run)
 
-    async def record_at(self, partition: int, offset: int) -> Record | None:
-        """Return one record, or None if the topic no longer has it."""
-        if offset < (await self.ends()).get(partition, 0):
-            runs = [run async for run in self.read({partition: offset}, {partition: offset + 1})]
-            return runs[-1][-1] if runs else None
-        return None
-
     def _position(self, partition: int, offset: int) -> Position:
         reached = self._reached.get(partition)
         return reached if reached and reached.offset == offset else Position(offset)

@@ -35,7 +35,8 @@ def precision_recall(is_spam: Bools, spamicity: Float64s, at_threshold: Figures)
     axes = _axes("Spam caught", "Spam among the blocked")
     axes.axhline(float(is_spam.mean()), linestyle=":", color=_FAINT, label="chance")
     axes.plot(recall, precision, color=_NORMAL, drawstyle="steps-post")
-    if innocent := at_threshold.innocent_share:
+    innocent = at_threshold.innocent_share
+    if innocent:
         _mark(axes, at_threshold.recall.value, 1 - innocent.value)
     return _svg(_in_percent(axes))
 
