@@ -14,9 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.accuracy import FIRST_FOLD_SEED, TABLES
+from bench.accuracy import TABLES
 from bench.timing import data_folder, print_table
-from trainer import calibration
 from trainer.calibration import Calibration
 from trainer.data import splits
 from trainer.data.labelled import LabelledHosts
@@ -25,6 +24,8 @@ from trainer.fitting import fit
 from trainer.settings import Settings
 
 RATES = (0.002, 0.01)
+FIRST_FOLD_SEED = 300
+"""The threshold's rule was chosen on lower ones."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,17 @@ def cached_splits(
         yield split
 
 
-def results(all_splits: list[Split], rate: float, confidence: float) -> list[str]:
+def plain_quantile(calibration: Calibration, rate: float) -> float:
+    return np.quantile(calibration.out_of_fold[~calibration.is_spam], 1 - rate)
+
+
+RULES = {"aimed at the rate": plain_quantile, "ours": Calibration.threshold}
+
+
+def results(all_splits: list[Split], rate: float, rule: str) -> list[str]:
     false_positives, recalls = [], []
     for split in all_splits:
-        blocked = split.scores > split.calibration.threshold(rate, confidence)
+        blocked = split.scores > RULES[rule](split.calibration, rate)
         false_positives.append(blocked[~split.is_spam].mean())
         recalls.append(blocked[split.is_spam].mean())
     within = sum(share <= rate for share in false_positives)
@@ -97,12 +105,12 @@ def main() -> None:
     if len(tables) > 1:
         tables["both"] = [split for each in tables.values() for split in each]
     print_table(
-        ["table", "--max-fpr", "confidence", "models within", "normal blocked", "spam caught"],
+        ["table", "--max-fpr", "threshold", "models within", "normal blocked", "spam caught"],
         [
-            (name, str(rate), f"{confidence:.0%}", *results(all_splits, rate, confidence))
+            (name, str(rate), rule, *results(all_splits, rate, rule))
             for name, all_splits in tables.items()
             for rate in RATES
-            for confidence in (0.5, calibration.CONFIDENCE)
+            for rule in RULES
         ],
     )
 

@@ -16,6 +16,8 @@ CONFIDENCE = 0.95
 """The promise is four models in five. The margin is for models that differ from their folds, for
 clustered hosts, and for the noise of any sample on which the promise is checked."""
 
+_MOST_OF_THE_RATE = 0.6
+"""With many hosts the limit comes close to the rate, which would use that margin up."""
 _TAIL_HOSTS, _TAIL_GROUPS = 20, 10
 _TAIL_ALLOWANCE = 1.5
 """The tail is taken to be this much longer than it looks, to err towards not blocking."""
@@ -103,7 +105,7 @@ def _tolerance_limit(
     hosts, needed = counts[-1], normal_hosts_needed(max_fpr, confidence)
     if hosts < needed:
         return _beyond_the_highest(descending, hosts / needed)
-    rank = 1 + bdtrik(1 - confidence, hosts, max_fpr)
+    rank = min(1 + bdtrik(1 - confidence, hosts, max_fpr), _MOST_OF_THE_RATE * max_fpr * hosts)
     return max(0.0, float(np.interp(rank, counts, descending)))
 
 

@@ -43,6 +43,11 @@ def test_hosts_that_come_by_the_domain_keep_the_rate_however_alike_they_are(like
     assert np.mean(rates) >= least * 0.002
 
 
+def test_many_hosts_still_leave_a_margin_below_the_rate():
+    scores = np.linspace(0, 1, 100_000)
+    assert (scores > threshold_for(scores, 0.01)).mean() == pytest.approx(0.006, rel=0.01)
+
+
 def test_tied_scores_at_the_top_raise_the_threshold_to_them():
     assert threshold_for(np.repeat([0.75, -1.0], [50, 950]), 0.01) == 0.75
 
