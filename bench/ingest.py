@@ -74,8 +74,8 @@ def throughput(sets: tuple[str, ...] = ("seo2017", "modern"), *, rounds: int = 3
             documents = list(map(document_of, pages_in(archive.read_bytes())))
             runs = {extract.OURS: [], OURS: [], PEER: []}
             for _ in range(rounds):
-                run = extract.in_new_process(extract.measure, extract.start_ours, archive, folder)
-                runs[extract.OURS].append(run[1])
+                work = extract.steady_seconds, extract.start_ours, archive, folder
+                runs[extract.OURS].append(extract.in_new_process(*work))
                 for name, module in MODULES.items():
                     runs[name].append(cpu_seconds_for(documents, module, bootstrap, folder))
             for name, seconds in runs.items():
