@@ -12,9 +12,8 @@ import msgspec
 
 from spamicity.archives import captures
 from spamicity.pages import Page
-from spamicity.records.envelopes import UNREADABLE, Fields, is_string, unwrap
+from spamicity.records.envelopes import UNREADABLE, Fields, unwrap
 from spamicity.verdicts import Unscorable
-from stream.ingest.json_text import utf8_of
 
 DEAD_LETTER_REASONS = {
     "bad_json": "the message is neither a JSON object nor a WARC record",
@@ -32,7 +31,6 @@ LEFT_OUT_REASONS = {
 _WARC_STARTS = (b"WARC/", b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # It may be in gzip or zstd.
 _LARGEST_TIME_IN_SECONDS = 1e11  # A greater number counts milliseconds.
 _MOST_SECONDS_AHEAD = 86_400
-_NULL = msgspec.Raw(b"null")
 
 
 class Unusable(NamedTuple):
@@ -45,7 +43,7 @@ class Unusable(NamedTuple):
 
 class _Document(msgspec.Struct, gc=False):
     url: str
-    html: msgspec.Raw = _NULL
+    html: str | None = None
     status: Annotated[int, msgspec.Meta(ge=100, le=999)] | None = None
     content_type: str | None = None
     fetched_at: float | str | None = None
@@ -103,25 +101,22 @@ def _read_fields(fields: Fields, sent_at: float) -> Page | Unusable:
 
 
 def _page_of(document: _Document, sent_at: float) -> Page | Unusable:
-    status, media_type = document.status or 200, (document.content_type or "").partition(";")[0]
-    if is_string(document.html):
-        body = utf8_of(document.html)
-    elif document.html != _NULL:
-        return Unusable("bad_field", "`html` is not a string")
-    elif status == 200 and (not media_type or "html" in media_type):
+    status = document.status or 200
+    content_type = document.content_type or ""
+    if document.html is None and status == 200 and (not content_type or "html" in content_type):
         return Unusable("no_html", "the field `html` is missing")
-    else:
-        body = b""
-    if body and not media_type and 200 <= status < 300:
-        if b"<" not in body:  # This is a producer's mistake, such as base64.
+    if document.html and not content_type and 200 <= status < 300:
+        if "<" not in document.html:  # This is a producer's mistake, such as base64.
             return Unusable("no_html", "the field `html` has no tag")
-        media_type = "text/html"  # Real pages also start with text or with `<?xml`.
-    try:
-        fetched_at = sent_at if document.fetched_at is None else _seconds(document.fetched_at)
-    except (ValueError, OverflowError) as error:
-        return Unusable("bad_field", f"`fetched_at` is not a valid time: {error!s:.200}")
-    content_type = f"{media_type}; charset=utf-8"
-    return Page(document.url, body, content_type, status, fetched_at, document.location or "")
+        content_type = "text/html"  # Real pages also start with text or with `<?xml`.
+    fetched_at = sent_at
+    if document.fetched_at is not None:
+        try:
+            fetched_at = _seconds(document.fetched_at)
+        except (ValueError, OverflowError) as error:
+            return Unusable("bad_field", f"`fetched_at` is not a valid time: {error!s:.200}")
+    body, location = document.html or "", document.location or ""
+    return Page(document.url, body, content_type, status, fetched_at, location)
 
 
 def _seconds(moment: float | str) -> float:

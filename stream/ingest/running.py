@@ -6,7 +6,6 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-import msgspec
 import orjson
 from confluent_kafka import KafkaException
 from quixstreams.exceptions import QuixException
@@ -14,7 +13,6 @@ from quixstreams.exceptions import QuixException
 from spamicity.errors import SpamicityError
 from spamicity.pages import Page, records_from_pages
 from stream.ingest.engine import Engine
-from stream.ingest.json_text import utf8_of
 from stream.ingest.metrics import IngestMetrics
 from stream.ingest.pipeline import add_pipeline
 from stream.ingest.settings import Config
@@ -140,6 +138,6 @@ class _Replica:
 
 def _load_kernels() -> None:
     """Read a page now, so that the crawl's first page does not wait for the compiler."""
-    html = utf8_of(msgspec.Raw(b'"<title>Tea</title><p>Green tea. <a href=//shop.example/>Buy"'))
+    html = "<title>Tea</title><p>Green tea. <a href=//shop.example/>Buy"
     records_from_pages([Page(f"http://tea.example/{path}", html) for path in "ab"])
     settle_memory()

@@ -2,9 +2,8 @@ import base64
 import gzip
 import json
 
-import orjson
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import ValidationError
 
@@ -136,30 +135,11 @@ def test_any_message_is_counted_once_under_a_known_reason(document):
     assert fault is None or fault.reason in DEAD_LETTER_REASONS.keys() - {"internal_error"}
 
 
-_ESCAPES = rb"\" \\ \/ \b \f \n \r \t \u0041 \u00E9 \u8336 \ud83d \uDE00 \u12 \x \ ".split()
-_pieces = st.sampled_from([*_ESCAPES, b"\xe9", b"\xa1", b"\xf0\x9f", b"1234567", b"\n"])
-
-
-@settings(max_examples=500)
-@given(st.lists(_pieces | st.text().map(str.encode), max_size=6), st.text(), st.booleans())
-def test_html_is_what_a_json_library_reads_or_else_refused(pieces, text, only_ascii):
-    for string in b"".join(pieces), json.dumps(text, ensure_ascii=only_ascii)[1:-1].encode():
-        message = b'{"url": "u", "content_type": "text/html", "html": "%s"}' % string
-        [page] = pages_in(message, 0)
-        try:
-            expected = orjson.loads(message)["html"].encode()
-        except orjson.JSONDecodeError:
-            assert page.reason == "bad_json"
-        else:
-            assert page.body == expected
-
-
 def test_the_schema_names_every_field_that_is_read():
     fields = {"status": 301, "content_type": "text/html", "fetched_at": 5, "location": "/black"}
     document, schema = PLAIN | fields, validator("page")
     schema.validate(document)
     assert document.keys() == schema.schema["properties"].keys()
-    page = Page(URL, HTML.encode(), "text/html; charset=utf-8", 301, 5, "/black")
-    assert list(pages_in(encoded(document), 0)) == [page]
+    assert list(pages_in(encoded(document), 0)) == [Page(URL, HTML, "text/html", 301, 5, "/black")]
     with pytest.raises(ValidationError):
         schema.validate({"html": HTML})
