@@ -1,23 +1,31 @@
 """Choose the threshold above which a host is labelled spam.
 
 The threshold is a one-sided tolerance limit (Wilks, 1941) for the scores of normal hosts: with
-probability CONFIDENCE, no more than `max_fpr` of new normal hosts score above it.
+high confidence, no more than `max_fpr` of new normal hosts score above it.
 """
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtrik
 
 from spamicity.kernels import Bools, Float64s, Int64s
 
-CONFIDENCE = 0.95
+
+class Margin(NamedTuple):
+    """How far a threshold stays on the safe side of the rate."""
+
+    confidence: float
+    most_of_the_rate: float = 1
+    """With many hosts, confidence alone would leave almost no margin."""
+
+
+USUAL_MARGIN = Margin(confidence=0.95, most_of_the_rate=0.6)
 """The promise is four models in five. The margin is for models that differ from their folds, for
 clustered hosts, and for the noise of any sample on which the promise is checked."""
 
-_MOST_OF_THE_RATE = 0.6
-"""With many hosts the limit comes close to the rate, which would use that margin up."""
 _TAIL_HOSTS, _TAIL_GROUPS = 20, 10
 _TAIL_ALLOWANCE = 1.5
 """The tail is taken to be this much longer than it looks, to err towards not blocking."""
@@ -39,7 +47,7 @@ class Calibration:
     weights: Float64s | None = None
     """How much of a normal host each counts for, from 0 to 1. By default the label decides."""
 
-    def threshold(self, max_fpr: float, confidence: float = CONFIDENCE) -> float:
+    def threshold(self, max_fpr: float, margin: Margin = USUAL_MARGIN) -> float:
         """Return the lowest threshold that keeps new normal hosts within the rate.
 
         Out-of-fold scores stand for new hosts, and nearly always decide. But new hosts also repeat
@@ -47,7 +55,7 @@ class Calibration:
         must keep to the rate on its own training hosts as well.
         """
         return max(
-            _tolerance_limit(*self._ranked(scores), max_fpr, confidence)
+            _tolerance_limit(*self._ranked(scores), max_fpr, margin)
             for scores in (self.out_of_fold, self.fitted)
         )
 
@@ -81,7 +89,7 @@ class Calibration:
         return scores[rows[::size]], counts
 
 
-def normal_hosts_needed(max_fpr: float, confidence: float = CONFIDENCE) -> int:
+def normal_hosts_needed(max_fpr: float, confidence: float = USUAL_MARGIN.confidence) -> int:
     """Count the normal hosts that it takes for their highest score to be a tolerance limit."""
     return math.ceil(math.log(1 - confidence) / math.log1p(-max_fpr))
 
@@ -95,17 +103,18 @@ def _cluster_size(ranked_groups: Int64s) -> int:
 
 
 def _tolerance_limit(
-    descending: Float64s, counts: Float64s, max_fpr: float, confidence: float
+    descending: Float64s, counts: Float64s, max_fpr: float, margin: Margin
 ) -> float:
     """Return the score at the deepest rank that keeps to the rate, and at least 0.
 
     The k-th highest of n scores keeps to it if at least k of them fall in the top `max_fpr` of all
     normal hosts. That is a binomial probability, which is solved here for a fractional k.
     """
-    hosts, needed = counts[-1], normal_hosts_needed(max_fpr, confidence)
+    hosts, needed = counts[-1], normal_hosts_needed(max_fpr, margin.confidence)
     if hosts < needed:
         return _beyond_the_highest(descending, hosts / needed)
-    rank = min(1 + bdtrik(1 - confidence, hosts, max_fpr), _MOST_OF_THE_RATE * max_fpr * hosts)
+    rank = 1 + bdtrik(1 - margin.confidence, hosts, max_fpr)
+    rank = min(rank, margin.most_of_the_rate * max_fpr * hosts)
     return max(0.0, float(np.interp(rank, counts, descending)))
 
 

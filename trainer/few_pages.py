@@ -11,13 +11,13 @@ import numpy as np
 
 from spamicity.kernels import Float32s
 from spamicity.model.manifest import NEVER
-from trainer.calibration import Calibration
+from trainer.calibration import Calibration, Margin
 
 _ENOUGH_PAGES = 12
 """A record samples this many pages, so more of them do not make it steadier."""
 _FEWEST_HOSTS = 20
 """The scores of fewer normal hosts show nothing of their tail."""
-_CONFIDENCE = 0.8
+_MARGIN = Margin(confidence=0.8)
 """This is the promise itself. The main threshold, which is the floor, has the margin for error."""
 
 
@@ -33,7 +33,7 @@ def thresholds(
         if of_small_hosts.sum() < fewest_hosts:
             found.append(NEVER)
         else:
-            limit = replace(calibration, weights=of_small_hosts).threshold(max_fpr, _CONFIDENCE)
+            limit = replace(calibration, weights=of_small_hosts).threshold(max_fpr, _MARGIN)
             found.append(max(limit, threshold))
     while found and found[-1] == threshold:
         found.pop()

@@ -11,7 +11,7 @@ from spamicity.model import Manifest, Model, TrainingData
 from spamicity.model.figures import with_interval
 from spamicity.model.manifest import PAGE_COUNT
 from trainer import few_pages, unlabelled
-from trainer.calibration import normal_hosts_needed
+from trainer.calibration import Margin, normal_hosts_needed
 from trainer.coverage import SKEWED_LABELS, Coverage, with_unlabelled
 from trainer.data import checks, provenance, splits
 from trainer.data.labelled import LabelledHosts
@@ -77,7 +77,8 @@ def _manifest(
     if fitted.calibration:
         in_training, rate = coverage.take(~reserved), settings.max_fpr
         calibration = unlabelled.weighted(fitted.calibration, in_training, rate)
-        threshold, median_threshold = calibration.threshold(rate), calibration.threshold(rate, 0.5)
+        threshold = calibration.threshold(rate)
+        median_threshold = calibration.threshold(rate, Margin(confidence=0.5))
         cautions += calibration.cautions(rate)
         cautions += unlabelled.cautions(calibration, in_training, threshold)
         if PAGE_COUNT in table.names:

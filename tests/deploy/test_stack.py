@@ -200,12 +200,16 @@ def test_on_another_cpu_a_service_compiles_its_kernels_and_starts(story, command
 
 def test_pages_of_spam_sites_end_as_blocks_that_lookup_answers_for(story):
     sites = synthetic_sites(1000, seed=1)
+    spam = {site.host for site in sites if site.is_spam}
+    normal = {site.host for site in sites} - spam
+
+    def blocked_by(lookup):
+        return set(lookup.answers("/blocklist").split())
+
     for lookup in story.services["lookup"]:
-        blocked = set(lookup.answers("/blocklist").split())
-        spam = [site.host in blocked for site in sites if site.is_spam]
-        normal = [site.host in blocked for site in sites if not site.is_spam]
-        assert sum(spam) > len(spam) / 2
-        assert sum(normal) < len(normal) / 30
+        # The last pages may still be on their way.
+        wait_for(lambda: len(blocked_by(lookup) & spam) > len(spam) / 2, _PATIENCE)  # noqa: B023
+        assert len(blocked_by(lookup) & normal) < len(normal) / 30
 
 
 def test_replica_with_every_kernel_in_use_compiles_none_is_healthy_and_stops_in_time(story):

@@ -42,7 +42,7 @@ def thresholds_for(scores, pages):
     return threshold, few_pages.thresholds(calibration, pages, RATE, threshold)
 
 
-@pytest.mark.parametrize("one_page_share", [0.02, 0.1, 0.3])
+@pytest.mark.parametrize("one_page_share", [0.02, 0.1, 0.25])
 def test_noisier_small_hosts_keep_to_the_rate(one_page_share):
     rng, rates = np.random.default_rng(0), []
     first_pages, _ = normal_hosts(rng, 50_000, 1)

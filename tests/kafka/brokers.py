@@ -67,6 +67,7 @@ class Broker:
     def freeze(self):
         """Keep its connections open but answer nothing, until `start`."""
         self._runtime.signal(self.pid, signal.SIGSTOP)
+        time.sleep(0.5)  # The signal reaches the server's threads a moment later.
 
     def format(self, properties, options):
         self._folder.mkdir()

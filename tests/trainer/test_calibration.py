@@ -6,15 +6,15 @@ from scipy.stats import norm
 
 from spamicity.jobs import silent
 from tests.trainer.tables import noisy_table
-from trainer.calibration import CONFIDENCE, Calibration
+from trainer.calibration import Calibration
 from trainer.fitting import out_of_fold_scores
 from trainer.settings import Settings
 
 
-def threshold_for(normal_scores, rate, confidence=CONFIDENCE):
+def threshold_for(normal_scores, rate):
     count = len(normal_scores)
     calibration = Calibration(np.zeros(count, bool), np.arange(count), normal_scores, normal_scores)
-    return calibration.threshold(rate, confidence)
+    return calibration.threshold(rate)
 
 
 @given(st.lists(st.floats(-1, 1), min_size=1), st.floats(0.001, 0.999))
