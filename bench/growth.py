@@ -81,7 +81,7 @@ def measure(case: Case) -> list[str]:
     generations = PAPER_GENERATIONS if case.recipe == "paper" else None
     settings = Settings(recipe=case.recipe, generations=generations)
     warm_up = Settings(recipe=case.recipe, generations=1, threshold=0)
-    train(original.take(np.arange(600)), warm_up)
+    train(original.take(np.argsort(~original.is_spam, kind="stable")[:600]), warm_up)
     table, models = grown(original, case), []
     timing = timed(lambda: models.append(train(table, settings)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

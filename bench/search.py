@@ -51,7 +51,7 @@ def trees_of_a_training(generations):
 
     with (
         mock.patch("trainer.paper.affinity.Grower", RecordingGrower),
-        mock.patch("trainer.paper.Grower", RecordingGrower),
+        mock.patch("trainer.paper.ensemble.Grower", RecordingGrower),
     ):
         train(read_labelled([content_file()]), Settings(recipe="paper", generations=generations))
     return trees

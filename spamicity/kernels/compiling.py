@@ -1,6 +1,7 @@
 """Compile functions with numba, and cache them on disk until their sources change."""
 
 import hashlib
+import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -97,15 +98,23 @@ class _Cache(caching.FunctionCache):
 def _digest_of_sources(module: str) -> str:
     """Hash a module's file and the project's files that it imports from, however indirectly."""
     packages = {"spamicity", module.partition(".")[0]}
-    sources: dict[str, bytes] = {}
-    waiting = [module]
+    sources = {module: _read(inspect.getfile(sys.modules[module]))}
+    waiting = list(_imported_names(sources[module]))
     while waiting:
         name = waiting.pop()
-        path = getattr(sys.modules.get(name), "__file__", None)
-        if path and name not in sources and name.partition(".")[0] in packages:
-            sources[name] = _read(path)
+        if name not in sources and name.partition(".")[0] in packages:
+            sources[name] = _source_of(name)
             waiting.extend(_imported_names(sources[name]))
     return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
+
+
+@cache
+def _source_of(module: str) -> bytes:
+    """Read a module from disk. Going by those now loaded would give each command its own digest."""
+    package, *parts = module.split(".")
+    place = Path(next(iter(sys.modules[package].__path__)), *parts)
+    files = place.with_suffix(".py"), place / "__init__.py"
+    return next((_read(file) for file in files if file.is_file()), b"")
 
 
 def _imported_names(source: bytes) -> Iterator[str]:
@@ -117,5 +126,5 @@ def _imported_names(source: bytes) -> Iterator[str]:
 
 
 @cache
-def _read(path: str) -> bytes:
+def _read(path: str | Path) -> bytes:
     return Path(path).read_bytes()

@@ -80,3 +80,12 @@ def test_a_kernel_is_compiled_again_after_an_upgrade_of_any_file_that_it_draws_o
     assert output(0, "Old") == "3 loaded\n"
     assert output(4, "Old") == "7 compiled\n"
     assert output(4, "Renamed") == "7 compiled\n"
+
+
+def test_programs_share_their_kernels_whatever_else_they_import():
+    digest = "spamicity.pages.content._describe._cache._cache_file._source_stamp"
+    programs = (
+        f"import {first}, spamicity.pages.content; print({digest})"
+        for first in ("spamicity", "spamicity.scorer")
+    )
+    assert len({subprocess.check_output([sys.executable, "-c", each]) for each in programs}) == 1
