@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import spamicity
@@ -22,7 +24,7 @@ from trainer.fitting import fit
 from trainer.retraining.run import retrain
 from trainer.settings import Settings
 from trainer.terms import stacking
-from trainer.terms.linear import learn_weights
+from trainer.terms.linear import learn_weights, ridge
 from trainer.terms.matrix import TermMatrix
 from trainer.training import train
 
@@ -196,3 +198,12 @@ def test_the_estimator_reads_a_frames_terms_and_agrees_with_the_published_model(
     assert sum(blocked) > 30
     with pytest.raises(ValueError, match="'terms' column"):
         classifier.predict(frame.drop(columns="terms"))
+
+
+@pytest.mark.parametrize("columns", [30, 900])
+def test_ridge_gives_scikit_learns_weights(columns):
+    rng = np.random.default_rng(0)
+    rows = csr_array((rng.random((200, columns)) < 0.1).astype(np.float32))
+    targets = (rng.random(200) < 0.2).astype(np.float32)
+    expected = Ridge(2, solver="sparse_cg", tol=0.01, max_iter=40).fit(rows, targets).coef_
+    assert ridge(rows, targets, 2) == pytest.approx(expected, abs=1e-4)

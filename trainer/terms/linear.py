@@ -7,7 +7,7 @@ better than the logistic or hinge loss did, as it keeps learning from every norm
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.linear_model import Ridge
+from scipy.sparse.linalg import LinearOperator, cg
 
 from spamicity.kernels import Bools, Float32s, Float64s
 from spamicity.model.terms import TermWeights
@@ -30,16 +30,32 @@ def learn_weights(matrix: TermMatrix, is_spam: Bools) -> TermWeights:
     mean_square = float(np.einsum("i,i", data, data, dtype=np.float64)) / len(is_spam)
     if not mean_square:
         return TermWeights(matrix.keys[:0], scales[:0])
-    ridge = Ridge(
-        PENALTY * mean_square,
-        solver="sparse_cg",
-        tol=_TOLERANCE,
-        max_iter=_MOST_ITERATIONS,
-        copy_X=False,
-    )
     scaled = csr_array((data, values.indices, values.indptr), shape=values.shape)
-    weights = ridge.fit(scaled, is_spam.astype(np.float32)).coef_ * scales
+    weights = ridge(scaled, is_spam.astype(np.float32), PENALTY * mean_square) * scales
     return TermWeights(matrix.keys[scales > 0], weights[scales > 0].astype(np.float32))
+
+
+def ridge(rows: csr_array, targets: Float32s, penalty: float) -> Float32s:
+    """Fit ridge regression with an intercept by conjugate gradients, and return its weights.
+
+    scikit-learn's does the same, but holds the GIL while it centres the rows, which stalls review.
+    """
+    means = np.full(len(targets), 1 / len(targets), np.float32) @ rows
+    centred = LinearOperator(
+        rows.shape,
+        matvec=lambda weights: rows @ weights - means @ weights,
+        rmatvec=lambda errors: errors @ rows - means * errors.sum(),
+        dtype=np.float32,
+    )
+    targets = targets - targets.mean()
+    if rows.shape[1] > rows.shape[0]:  # The dual problem is then the smaller one.
+        return np.asarray(centred.T @ _solve(centred @ centred.T, penalty, targets))
+    return _solve(centred.T @ centred, penalty, centred.T @ targets)
+
+
+def _solve(gram: LinearOperator, penalty: float, targets: Float32s) -> Float32s:
+    penalised = LinearOperator(gram.shape, lambda x: gram @ x + penalty * x, dtype=np.float32)
+    return np.asarray(cg(penalised, targets, rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)[0])
 
 
 def _scales(values: csr_array, is_spam: Bools) -> Float32s:
