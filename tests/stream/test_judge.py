@@ -70,6 +70,7 @@ def test_a_shadow_that_raises_is_counted_and_changes_no_verdict(registry, monkey
         (-1, "missing", 0),
         (NOW - 31 * DAY, "old", 31 * DAY),
     ],
+    ids=["good", "seconds", "future", "missing", "old"],  # Every worker must see the same names.
 )
 def test_a_bad_timestamp_is_mended_counted_and_logged(
     registry, monkeypatch, caplog, timestamp, fault, age
