@@ -43,7 +43,7 @@ class Ledger:
         self._epoch = int(time.time() - 86_400) * 1000
         self._failures = []
         self._feeder, self._enough = None, threading.Event()
-        self._admin = clients.admin(bootstrap)
+        self._admins = [clients.admin(bootstrap)]
         self._producer = Producer(
             {
                 "bootstrap.servers": bootstrap,
@@ -89,10 +89,11 @@ class Ledger:
         """The sum of the group's offsets; 0 while the broker cannot say."""
         with suppress(KafkaException, TimeoutError):
             request = ConsumerGroupTopicPartitions(self.topics.group)
-            [answer] = self._admin.list_consumer_group_offsets([request]).values()
+            [answer] = self._admins[-1].list_consumer_group_offsets([request]).values()
             return sum(max(place.offset, 0) for place in answer.result(5).topic_partitions)
-        # librdkafka can go on asking a coordinator that has shut down.
-        self._admin = clients.admin(self.bootstrap)
+        # librdkafka can go on asking a coordinator that has shut down. The old client is kept,
+        # so that it is not destroyed with a request under way.
+        self._admins.append(clients.admin(self.bootstrap))
         return 0
 
     def wait_for_progress(self):
