@@ -1,14 +1,18 @@
 """Feed the service numbered records, and account for every one from the topics alone."""
 
+import asyncio
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
 
 import orjson
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+from confluent_kafka import Producer
 
 from stream import dead_letters
+from stream.kafka.event_loop import run_then_abandon
 from stream.verdicts.ordering import RESTORED_HEADER
 from tests.kafka import clients
 from tests.stream.service import wait_for
@@ -34,6 +38,20 @@ def value_of(number):
     return _RECORD % (host_of(number), *(number % 5 > vote for vote in range(4)))
 
 
+def committed_offsets(bootstrap, group):
+    """librdkafka's admin client would crash the process if the coordinator had just moved."""
+
+    async def read():
+        admin = AIOKafkaAdminClient(bootstrap_servers=bootstrap)
+        try:
+            await admin.start()
+            return await admin.list_consumer_group_offsets(group)
+        finally:
+            await admin.close()
+
+    return run_then_abandon(asyncio.wait_for(read(), 5))
+
+
 class Ledger:
     """Record n has the timestamp `epoch` + n, which every kind of outcome carries."""
 
@@ -43,7 +61,6 @@ class Ledger:
         self._epoch = int(time.time() - 86_400) * 1000
         self._failures = []
         self._feeder, self._enough = None, threading.Event()
-        self._admins = [clients.admin(bootstrap)]
         self._producer = Producer(
             {
                 "bootstrap.servers": bootstrap,
@@ -87,13 +104,9 @@ class Ledger:
 
     def committed(self):
         """The sum of the group's offsets; 0 while the broker cannot say."""
-        with suppress(KafkaException, TimeoutError):
-            request = ConsumerGroupTopicPartitions(self.topics.group)
-            [answer] = self._admins[-1].list_consumer_group_offsets([request]).values()
-            return sum(max(place.offset, 0) for place in answer.result(5).topic_partitions)
-        # librdkafka can go on asking a coordinator that has shut down. The old client is kept,
-        # so that it is not destroyed with a request under way.
-        self._admins.append(clients.admin(self.bootstrap))
+        with suppress(KafkaError, OSError):
+            offsets = committed_offsets(self.bootstrap, self.topics.group)
+            return sum(max(place.offset, 0) for place in offsets.values())
         return 0
 
     def wait_for_progress(self):

@@ -9,7 +9,6 @@ import aiokafka
 import orjson
 import psutil
 import pytest
-from aiokafka.admin import AIOKafkaAdminClient
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
@@ -22,6 +21,7 @@ from stream.kafka.writing import Placed, open_writer
 from tests.kafka import clients
 from tests.kafka.batches import batch_of, produce_batch, sealed
 from tests.models import voting_model
+from tests.stream.ledger import committed_offsets
 from tests.stream.rig import SHUTDOWN_SECONDS, Rig
 from tests.stream.service import Topics, wait_for
 
@@ -334,17 +334,7 @@ def wait_for_verdicts(rig, names):
 
 
 def committed_note(rig):
-    """confluent-kafka would read past the end of the metadata."""
-
-    async def read():
-        admin = AIOKafkaAdminClient(bootstrap_servers=rig.bootstrap)
-        await admin.start()
-        try:
-            return await admin.list_consumer_group_offsets(rig.topics.group)
-        finally:
-            await admin.close()
-
-    [place] = asyncio.run(read()).values()
+    [place] = committed_offsets(rig.bootstrap, rig.topics.group).values()
     return place.metadata
 
 
