@@ -207,6 +207,7 @@ class Store:
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = NORMAL;
             PRAGMA secure_delete = OFF;
+            PRAGMA temp_store = MEMORY;  -- The store may be the only place that can be written.
             PRAGMA cache_size = -{_WRITER_CACHE_KIB};
             {_SCHEMA}
         """)
