@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
 BENCHMARKS ?= scoring pipeline latency footprint search score_file extract ingest lookup blocklist commands crawl_commands growth
-IN_PARALLEL ?= --numprocesses 2 --dist loadfile
+IN_PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
 KERNEL_TESTS := $(addprefix tests/, pages core/test_json_decoder.py core/test_scoring.py core/test_terms.py \
 	core/test_ranges.py core/test_overrides.py kafka/test_records.py stream/test_ordering.py \
 	stream/test_partitioning.py tables/test_numbers.py trainer/test_boosting.py trainer/test_c45.py)

@@ -22,6 +22,8 @@ from tests.kafka import clients
 from tests.stream.service import wait_for
 from trainer.data.synthetic_sites import SPAM_SHARE, synthetic_sites
 
+pytestmark = pytest.mark.slow  # Building the images takes minutes.
+
 _PATIENCE = 300
 _SHOW_COMPILING = {"NUMBA_DUMP_BYTECODE": "1"}
 _ANOTHER_CPU = {"NUMBA_CPU_NAME": "generic"}
@@ -190,7 +192,6 @@ def test_on_the_builders_cpu_nothing_is_compiled(story):
         assert compiled(replica) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", files.JOBS)
 def test_on_another_cpu_a_service_compiles_its_kernels_and_starts(story, command):
     alone = {"SPAMICITY_GROUP": f"other-{command}", "SPAMICITY_INPUT_TOPIC": f"other-{command}"}
