@@ -56,7 +56,7 @@ TUNED = {
     "seo2017": {
         "Waterloo": {"rate": 0.008, "passes": 3},
         "tf-idf of words": {"c": 1000, "weight": "balanced"},
-        "tf-idf of characters": {"c": 1000, "weight": "balanced"},
+        "tf-idf of characters": {"c": 10_000, "weight": "balanced"},
         "fastText": {"epoch": 3, "extra": None},
     },
     "hplt": {
