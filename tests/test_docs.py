@@ -26,7 +26,7 @@ spamicity train hosts.csv --registry models
 spamicity serve --registry models --bootstrap localhost:9092 &
 spamicity send hosts.csv --bootstrap localhost:9092
 """
-SLOW_PAGES = {"training.md"}  # It trains 30 models.
+SLOW_PAGES = {"models.md", "operations.md", "training.md"}  # Each trains several models.
 
 
 def blocks(page, language):
