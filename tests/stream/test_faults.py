@@ -141,12 +141,14 @@ def test_sigterm_with_the_broker_gone_exits_in_time_and_fails_only_with_work_unc
 ):
     rig = fragile_rig
     with Rig(rig.bootstrap, tmp_path / "idle") as idle_rig:
-        idle, busy = idle_rig.replica(60), rig.replica(60)
+        idle = idle_rig.replica(60)
+        # The backlog is written first, as the ledger's own producer may not recover from a freeze.
+        rig.ledger.send(400_000)
+        rig.ledger.flush()
         idle.joined()
-        rig.ledger.start_feeding(20_000)
-        is_working(busy)
+        busy = rig.replica(60)
+        wait_for(lambda: busy.metric("verdicts_total"), what="verdict")
         restartable_broker.freeze()
-        rig.ledger.stop_feeding()
         idle.process.terminate()
         # Far sooner than the 60 s that the broker is otherwise given.
         assert busy.stop(SHUTDOWN_SECONDS + 20) == 1
